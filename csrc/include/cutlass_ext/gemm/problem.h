@@ -1,0 +1,52 @@
+// One matrix product, described without reference to any kernel.
+#pragma once
+
+#include "cutlass_ext/layout/tensor_view.h"
+
+namespace cutlass_ext {
+
+enum class Activation : uint8_t { kNone, kRelu, kGelu, kGeluTanh, kSilu };
+
+// The largest M, N, K and batch level. Tile coordinates are 32-bit and may overhang the edge.
+inline constexpr int64_t kMaxExtent = (int64_t{1} << 31) - 4096;
+
+// out = activation(alpha * scale_a * scale_b * (a @ b) + beta * c + bias), for every batch.
+// Every view but `a` and `b` is [m, n]; vectors and scalars broadcast through strides of 0.
+struct Problem {
+  int m = 0;
+  int n = 0;
+  int k = 0;
+  int outer_batches = 1;
+  int inner_batches = 1;
+  TensorView a;  // [m, k]
+  TensorView b;  // [k, n]
+  TensorView out;
+  TensorView c;
+  TensorView bias;
+  TensorView scale_a;
+  TensorView scale_b;
+  TensorView preactivation;  // A second result in out's dtype: the activation's argument.
+  double alpha = 1;
+  double beta = 1;
+  Activation activation = Activation::kNone;
+  bool tf32 = false;  // float32 operands may be rounded to TF32.
+
+  int64_t batches() const { return int64_t{outer_batches} * inner_batches; }
+
+  // The same work as out^T = b^T @ a^T.
+  Problem transposed() const {
+    Problem result = *this;
+    result.m = n;
+    result.n = m;
+    result.a = b.transposed();
+    result.b = a.transposed();
+    for (auto view : kResultShaped) result.*view = (this->*view).transposed();
+    return result;
+  }
+
+  static constexpr TensorView Problem::*kResultShaped[] = {
+      &Problem::out,     &Problem::c,       &Problem::bias,
+      &Problem::scale_a, &Problem::scale_b, &Problem::preactivation};
+};
+
+}  // namespace cutlass_ext
