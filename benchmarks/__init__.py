@@ -1,0 +1,1 @@
+"""Speed and accuracy beside PyTorch. Run `python -m benchmarks --help` in the checkout."""

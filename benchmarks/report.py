@@ -1,0 +1,90 @@
+"""Measurements as text and as JSON."""
+
+import json
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from benchmarks.cases import REGIMES, WORST_ALLOWED_RATIO
+from benchmarks.measure import Measurement
+
+
+def describe_plan(plan: Mapping[str, Any]) -> str:
+    """The kernel, then T if transposed, c the cluster, s the splits, and what is repacked."""
+    words = [plan["kernel"]]
+    if plan["transposed"]:
+        words.append("T")
+    if max(plan["cluster"]) > 1:
+        words.append("c" + "x".join(map(str, plan["cluster"])))
+    if plan["splits"] > 1:
+        words.append(f"s{plan['splits']}")
+    if plan["repack"]:
+        words.append("repack:" + ",".join(plan["repack"]))
+    return " ".join(words)
+
+
+def describe_measurement(measurement: Measurement) -> str:
+    noise = "" if measurement.noise is None else f" ({measurement.noise - 1:+.1%})"
+    return (
+        f"{measurement.ours_us:8.1f} {measurement.peer_us:8.1f} {measurement.ratio:5.2f}x{noise} "
+        f"{measurement.peer} | {describe_plan(measurement.plan)}"
+        f"{'' if measurement.correct else '  WRONG RESULT'}"
+    )
+
+
+def summarise(measurements: Sequence[Measurement]) -> dict[str, dict[str, Any]]:
+    summaries = {}
+    for name in dict.fromkeys(measurement.regime for measurement in measurements):
+        members = [measurement for measurement in measurements if measurement.regime == name]
+        ratios = [member.ratio for member in members]
+        mean, target = statistics.geometric_mean(ratios), REGIMES[name].target
+        wrong = sum(not member.correct for member in members)
+        slow = sum(ratio < WORST_ALLOWED_RATIO for ratio in ratios)
+        summaries[name] = {
+            "cases": len(members),
+            "geometric_mean": mean,
+            "median": statistics.median(ratios),
+            "best": max(ratios),
+            "worst": min(ratios),
+            "worst_case": str(members[ratios.index(min(ratios))].case),
+            "slow_cases": slow,
+            "wrong_cases": wrong,
+            "target": target,
+            "met": mean >= target and not slow and not wrong,
+        }
+    return summaries
+
+
+def summary_table(measurements: Sequence[Measurement]) -> str:
+    lines = [f"{'regime':22} cases  mean target        <{WORST_ALLOWED_RATIO} worst"]
+    for name, row in summarise(measurements).items():
+        verdict = "WRONG" if row["wrong_cases"] else "met" if row["met"] else "missed"
+        lines.append(
+            f"{name:22} {row['cases']:5} {row['geometric_mean']:5.2f} {row['target']:6.2f} "
+            f"{verdict:6} {row['slow_cases']:5} {row['worst']:5.2f} {row['worst_case']}"
+        )
+    return "\n".join(lines)
+
+
+def environment() -> dict[str, Any]:
+    return {
+        "gpu": torch.cuda.get_device_name(),
+        "torch": torch.__version__,
+        "cuda": torch.version.cuda,
+    }
+
+
+def write_json(
+    path: Path, settings: Mapping[str, Any], measurements: Sequence[Measurement]
+) -> None:
+    document = {
+        **environment(),
+        **settings,
+        "regimes": summarise(measurements),
+        "cases": [{**asdict(entry), "ratio": entry.ratio} for entry in measurements],
+    }
+    path.write_text(json.dumps(document, indent=1) + "\n")
