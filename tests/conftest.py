@@ -1,0 +1,38 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+# The benchmarks and the examples are tested too, and are not installed.
+sys.path.append(str(Path(__file__).parent.parent))
+pytest.register_assert_rewrite("calls", "operands", "reference")
+
+MARKERS = {
+    "cuda": "needs a GPU",
+    "compile": "runs Inductor, which takes many seconds",
+    "large": "needs several gigabytes of GPU memory",
+}
+
+
+def pytest_configure(config):
+    for name, meaning in MARKERS.items():
+        config.addinivalue_line("markers", f"{name}: {meaning}")
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        torch.set_num_threads(1)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip(MARKERS["cuda"])
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)

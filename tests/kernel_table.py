@@ -1,0 +1,46 @@
+"""The kernels by name, and the plans that run each."""
+
+import torch
+
+import cutlass_ext  # noqa: F401 (registers the operators)
+from operands import KINDS
+
+KERNELS = torch.ops.cutlass_ext._kernel_names() if torch.cuda.is_available() else []
+
+# The smallest K at which a sum of int8 products can overflow int32.
+WIDE_K = 1 << 17
+
+_KINDS_OF_FAMILY = {
+    "int8": ("int8", "int8_scaled"),
+    "int8wide": ("int8_scaled",),
+    "fp8": ("e4m3", "e5m2", "e4m3_e5m2", "e5m2_e4m3"),
+}
+
+
+def family_of(kernel):
+    """The word of a kernel's name that gives its operands' type."""
+    return kernel.split("_")[1]
+
+
+def kinds_of(family):
+    return [KINDS[name] for name in _KINDS_OF_FAMILY.get(family, (family,))]
+
+
+def plans_of(kernel, plans):
+    own = [plan for plan in plans if plan["kernel"] == kernel]
+    assert own, f"{kernel} is not a candidate"
+    return own
+
+
+def variants(plans):
+    """For each orientation and cluster: the plan without splits, with the fewest and the most."""
+    groups = {}
+    for plan in plans:
+        groups.setdefault((plan["transposed"], *plan["cluster"]), {}).setdefault(
+            plan["splits"], plan
+        )
+    return [
+        by_splits[splits]
+        for by_splits in groups.values()
+        for splits in sorted({*sorted(by_splits)[:2], max(by_splits)})
+    ]

@@ -1,0 +1,54 @@
+"""The parts of the benchmarks that decide what is compared and whether it is right."""
+
+import random
+from dataclasses import replace
+
+import pytest
+import torch
+
+from benchmarks.cases import REGIMES, Case
+from benchmarks.inputs import InputPool, Operand
+from benchmarks.workloads import workload_of
+from cutlass_ext.timing import Method
+
+
+@pytest.mark.parametrize("name", REGIMES)
+def test_random_cases_depend_only_on_the_seed(name):
+    def draw(seed):
+        rng = random.Random(seed)
+        return [REGIMES[name].draw(rng) for _ in range(50)]
+
+    assert draw(1) == draw(1) != draw(2)
+    assert all(min(case.m, case.n, case.k) >= 1 for case in draw(1))
+
+
+def test_input_sets_have_their_layout_and_do_not_overlap():
+    operands = [Operand((2, 3, 5), torch.float32), Operand((2, 5, 7), torch.float32, True)]
+    tensors = [tensor for inputs in InputPool("cpu").carve(operands, 3) for tensor in inputs]
+    assert [tensor.stride() for tensor in tensors] == [(15, 5, 1), (35, 1, 5)] * 3
+    for index, tensor in enumerate(tensors):
+        tensor.fill_(index)
+    assert all((tensor == index).all() for index, tensor in enumerate(tensors))
+
+
+@pytest.mark.parametrize("name", REGIMES)
+def test_the_check_accepts_our_result_and_refuses_another(device, name):
+    workload = workload_of(replace(REGIMES[name].draw(random.Random(0)), m=48, n=32, k=64))
+    if workload.case.batch:
+        workload = workload_of(replace(workload.case, batch=3))
+    inputs, others = workload.input_sets(InputPool(device), 2)
+    is_right = workload.checker(inputs)
+    for interface in set(workload.interfaces) - {"compiled"}:
+        assert is_right(workload.ours(interface)(*inputs))
+    assert not is_right(workload.ours("operator")(*others))
+
+
+def test_int8_fallbacks_are_exact(device):
+    workload = workload_of(Case(3, 5, 7, dtype="int8", layout="cr"))
+    (inputs,) = workload.input_sets(InputPool(device), 1)
+    for peer in workload.fallback_peers().values():
+        assert workload.checker(inputs)(peer(*inputs))
+
+
+def test_contenders_take_turns_to_go_first():
+    assert "".join(Method(rounds=2).turns("abc")) == "abc" + "bca" + "cab"

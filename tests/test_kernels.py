@@ -1,0 +1,146 @@
+"""Every kernel of the table, forced by name through each variant of its plans."""
+
+import functools
+import math
+from dataclasses import dataclass, replace
+
+import pytest
+import torch
+
+from calls import FULL_EPILOGUE, random_call
+from kernel_table import KERNELS, WIDE_K, family_of, kinds_of, plans_of, variants
+from operands import LAYOUTS, moved
+
+pytestmark = pytest.mark.cuda
+
+# An odd number of the largest tiles each way, with a ragged last one, and enough K to split.
+RAGGED = (549, 603, 1100)
+# Over two waves of the largest tiles, then a partial one.
+MANY_TILES = (2500, 3704)
+
+
+@dataclass(frozen=True)
+class Scenario:
+    kind: object
+    shape: tuple[int, int, int] = RAGGED
+    layout: str = "rc"
+    placement: str = "padded"
+    out_order: str = "r"
+    out_placement: str = "padded"
+    batches: tuple = ((), ())
+    epilogue: tuple = ()
+    activation: str = "none"
+    out_dtype: torch.dtype | None = None
+    extreme_values: bool = False
+    in_place: bool = False
+
+
+def scenarios_of(family):
+    kind, *other_kinds = kinds = kinds_of(family)
+    plain = Scenario(kind)
+    fused = replace(plain, epilogue=FULL_EPILOGUE, activation="relu")
+    unaligned = replace(fused, placement="unaligned", out_placement="unaligned")
+    if family == "int8wide":
+        wide = {"shape": (270, 263, WIDE_K + 200), "extreme_values": True}
+        return {"rc": replace(plain, **wide), "unaligned": replace(unaligned, layout="cr", **wide)}
+
+    scenarios = {layout: replace(plain, layout=layout) for layout in LAYOUTS} | {
+        "whole_tiles": replace(plain, shape=(512, 512, 512), placement="packed"),
+        "one_element": replace(fused, shape=(1, 1, 1)),
+        "tiny": replace(unaligned, shape=(3, 5, 7), layout="rr"),
+        "deep": replace(fused, shape=(70, 50, 8300)),
+        "unaligned_rc": unaligned,
+        "unaligned_cr": replace(unaligned, layout="cr", out_order="c"),
+        "unaligned_out": replace(plain, out_placement="unaligned"),
+        "column_major_out": replace(fused, layout="rr", out_order="c"),
+        "strided": replace(fused, placement="strided", out_placement="strided"),
+        "in_place": replace(fused, in_place=True),
+        "broadcast_batches": replace(fused, shape=(270, 264, 600), batches=((2, 1), (3,))),
+        "many_batches": replace(plain, shape=(20, 24, 40), layout="cr", batches=((700,), (700,))),
+        "many_tiles": replace(plain, shape=(*MANY_TILES, 1100)),
+        "many_short_tiles": replace(fused, shape=(*MANY_TILES, 72), layout="rr"),
+        "bias_relu": replace(plain, epilogue=("bias",), activation="relu"),
+        "extreme_values": replace(plain, extreme_values=True),
+    }
+    for other in other_kinds:
+        scenarios[other.name] = replace(plain, kind=other)
+    # The last kind of a family takes scales, and so has every result type and activation.
+    results, activations = kinds[-1].results, kinds[-1].activations
+    for index, activation in enumerate(activations):
+        out_dtype = results[(index + 1) % len(results)]
+        scenarios[f"{activation}_{out_dtype}".replace("torch.", "")] = replace(
+            fused, kind=kinds[-1], shape=(270, 264, 600), activation=activation, out_dtype=out_dtype
+        )
+    if kind.is_integer:
+        scenarios["saturated"] = replace(fused, out_dtype=torch.int8)
+    return scenarios
+
+
+def insert_extreme_values(a, b):
+    if a.dtype == torch.int8:
+        a[-1], b[:, -1] = -128, -128
+    elif a.dtype.itemsize > 1:
+        a[5, 3], a[-1, -1], b[700, 300] = math.inf, math.nan, -math.inf
+    else:
+        a[5].fill_(448.0)
+        b[:, 300].fill_(math.nan)
+
+
+@functools.lru_cache(maxsize=1)  # Consecutive tests differ only in their kernel.
+def prepared(scenario):
+    torch.manual_seed(0)
+    call = random_call(
+        scenario.kind,
+        "cuda",
+        scenario.shape,
+        layout=scenario.layout,
+        placement=scenario.placement,
+        batches=scenario.batches,
+        epilogue=scenario.epilogue,
+        activation=scenario.activation,
+        out_dtype=scenario.out_dtype,
+        c_order=scenario.out_order,
+    )
+    if scenario.extreme_values:
+        insert_extreme_values(call.a, call.b)
+    return call, call.plans(call.new_out(scenario.out_order, scenario.out_placement))
+
+
+def run(call, scenario, plan):
+    if scenario.in_place:
+        out = moved(call.c, "cuda")
+        return call.but(c=out).run_into(out, plan)
+    return call.run_into(call.new_out(scenario.out_order, scenario.out_placement), plan)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "scenario"),
+    [
+        pytest.param(kernel, scenario, id=f"{kernel}-{name}")
+        for family in dict.fromkeys(map(family_of, KERNELS))
+        for name, scenario in scenarios_of(family).items()
+        for kernel in KERNELS
+        if family_of(kernel) == family
+    ],
+)
+def test_kernel(kernel, scenario):
+    call, plans = prepared(scenario)
+    for plan in variants(plans_of(kernel, plans)):
+        out = run(call, scenario, plan)
+        call.assert_right_in_guards(out, plan)
+        # Only a reduction could depend on the order in which blocks finish.
+        is_reduced = plan["splits"] > 1 or plan["cluster"][2] > 1
+        if is_reduced and not scenario.extreme_values:
+            assert torch.equal(run(call, scenario, plan), out), f"not repeatable: {plan}"
+
+
+def test_every_type_has_kernels_with_distinct_names():
+    assert len(set(KERNELS)) == len(KERNELS)
+    assert {"f16", "bf16", "f32", "tf32", "int8", "int8wide", "fp8"} <= set(map(family_of, KERNELS))
+
+
+def test_the_scenarios_reach_every_kind_of_plan():
+    reached = variants(prepared(scenarios_of("bf16")["rc"])[1])
+    assert any(plan["transposed"] for plan in reached)
+    assert any(plan["splits"] > 1 for plan in reached)
+    assert any(max(plan["cluster"]) > 1 for plan in reached)

@@ -1,0 +1,31 @@
+"""What `explain` reports. The cost model itself is tested on the host, in C++."""
+
+import pytest
+import torch
+
+import cutlass_ext
+from calls import random_call
+from kernel_table import family_of
+from operands import KINDS, LAYOUTS, for_kinds
+
+pytestmark = pytest.mark.cuda
+
+
+@for_kinds("f16", "bf16", "f32", "int8", devices=["cuda"])
+def test_explain_gives_the_plan_that_runs(device, kind):
+    call = random_call(kind, device, (300, 520, 2000), epilogue=("bias",), activation="relu")
+    result = call.run()
+    plans = call.plans(result)
+    assert cutlass_ext.explain(**call.arguments) | {"index": 0} == plans[0]
+    assert family_of(plans[0]["kernel"]) == kind.name
+    assert torch.equal(call.run_into(torch.empty_like(result), plans[0]), result)
+    estimates = [plan["estimated_us"] for plan in plans]
+    assert estimates == sorted(estimates)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_only_an_unaligned_16_bit_operand_is_repacked(layout):
+    call = random_call(KINDS["bf16"], "cuda", (2048, 2048, 2048), layout=layout)
+    unaligned = random_call(KINDS["bf16"], "cuda", (2048,) * 3, layout=layout, placement="offset")
+    assert not cutlass_ext.explain(call.a, call.b)["repack"]
+    assert set(cutlass_ext.explain(call.a, unaligned.b)["repack"]) == {"b"}

@@ -1,0 +1,77 @@
+"""A few small launches of each kernel, for compute-sanitizer:
+
+    PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool memcheck --error-exitcode 1 \
+        python -m pytest tests/test_sanitizer.py
+
+Data and references are made on the CPU, so that the tool spends its time on our kernels only.
+Tensors have no guard bands here, so that a stray access leaves its allocation.
+"""
+
+import functools
+
+import pytest
+
+from calls import FULL_EPILOGUE, random_call
+from kernel_table import KERNELS, WIDE_K, family_of, kinds_of, plans_of
+from operands import KINDS, moved
+
+pytestmark = pytest.mark.cuda
+
+SPLITTABLE_K_BYTES = 1040
+
+
+class Staged:
+    """A call made on the CPU, and its copy on the GPU."""
+
+    def __init__(self, kind, shape, **options):
+        self.host = random_call(kind, "cpu", shape, placement="bare", **options)
+        self.device = self.host.to("cuda")
+
+    def new_out(self):
+        return moved(self.host.new_out(placement="bare"), "cuda")
+
+    @functools.cached_property
+    def plans(self):
+        return self.device.plans(self.new_out())
+
+    def check(self, plan):
+        self.host.assert_right(self.device.run_into(self.new_out(), plan).cpu(), plan)
+
+
+@functools.cache
+def unaligned_call(family):
+    shape = (19, 21, WIDE_K + 1 if family == "int8wide" else 37)
+    kind = kinds_of(family)[-1]
+    return Staged(kind, shape, layout="cr", epilogue=FULL_EPILOGUE, activation="gelu")
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_unaligned_with_the_full_epilogue(kernel):
+    call = unaligned_call(family_of(kernel))
+    call.check(plans_of(kernel, call.plans)[0])
+
+
+# At their K, the wide kernels would take the tool minutes for several tiles.
+@pytest.mark.parametrize("kernel", [name for name in KERNELS if family_of(name) != "int8wide"])
+def test_aligned_plain_clustered_and_split(kernel):
+    family = family_of(kernel)
+    kind = kinds_of(family)[0]
+    tile_m, tile_n = plans_of(kernel, unaligned_call(family).plans)[0]["tile"]
+    call = Staged(kind, (tile_m + 16, tile_n + 16, SPLITTABLE_K_BYTES // kind.a.itemsize))
+    cheapest = {}
+    for plan in plans_of(kernel, call.plans):
+        cluster_m, cluster_n, cluster_k = plan["cluster"]
+        if cluster_k > 1:
+            cheapest.setdefault("reduced in a cluster", plan)
+        elif plan["splits"] > 1:
+            cheapest.setdefault("reduced through memory", plan)
+        else:
+            cheapest.setdefault("multicast" if cluster_m * cluster_n > 1 else "plain", plan)
+    for plan in cheapest.values():
+        call.check(plan)
+
+
+@pytest.mark.parametrize("name", ["int8_scaled", "e4m3"])
+def test_row_scales_are_not_read_past_a_ragged_last_tile(name):
+    call = Staged(KINDS[name], (8352, 64, 64), epilogue=("scales",))
+    call.check(call.plans[0])
