@@ -2,9 +2,9 @@
 
 import pytest
 import torch
+from benchmarks.accuracy import DISTRIBUTIONS, fp8_errors
 
 import cutlass_ext
-from benchmarks.accuracy import DISTRIBUTIONS, fp8_errors
 from calls import call_on
 from operands import E4M3, E5M2, F32, INT8, INT32, KINDS, for_kinds, random_values
 from reference import Reference

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 import torch
-
 from examples import train_mlp
+
 from profiling import kernels_launched_by
 
 # How the matrix products of cuBLAS, CUTLASS and Triton are named.

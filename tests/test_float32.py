@@ -4,9 +4,9 @@ import math
 
 import pytest
 import torch
+from benchmarks.accuracy import DISTRIBUTIONS, product_error
 
 import cutlass_ext
-from benchmarks.accuracy import DISTRIBUTIONS, product_error
 from calls import call_on
 from operands import KINDS
 from reference import Reference
