@@ -1,0 +1,45 @@
+# setup.py configures this to build the operators. The host tests need neither PyTorch nor CUDA:
+#   cmake -B build/tests -DCUTLASS_EXT_TESTS=ON
+cmake_minimum_required(VERSION 3.25)
+project(cutlass_ext LANGUAGES CXX)
+
+option(CUTLASS_EXT_CUDA "Build the CUDA kernels" OFF)
+option(CUTLASS_EXT_TESTS "Build the host tests" OFF)
+option(CUTLASS_EXT_STRICT "Fail on warnings, register spills and serialised wgmma" OFF)
+option(CUTLASS_EXT_DEBUG "Trap when a barrier wait does not end" OFF)
+set(CUTLASS_EXT_TORCH_DIR "" CACHE PATH "The torch package to build the operators against")
+set(CUTLASS_EXT_TORCH_VERSION "" CACHE STRING "That package's torch.__version__")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>"
+  "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${CUTLASS_EXT_STRICT}>>:-Werror>")
+
+if(CUTLASS_EXT_CUDA)
+  set(CMAKE_CUDA_ARCHITECTURES 90a-real CACHE STRING "The GPUs to build for")
+  enable_language(CUDA)
+  find_package(CUDAToolkit REQUIRED)
+  # CMAKE_CUDA_STANDARD does not reach 20 in Debian 12's CMake, 3.25.1.
+  add_compile_options($<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
+endif()
+
+add_library(cutlass_ext_headers INTERFACE)
+target_include_directories(cutlass_ext_headers INTERFACE csrc/include)
+
+add_subdirectory(csrc/kernels)
+add_subdirectory(csrc/runtime)
+if(CUTLASS_EXT_TORCH_DIR)
+  add_subdirectory(csrc/ops)
+endif()
+if(CUTLASS_EXT_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()

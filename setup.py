@@ -1,0 +1,102 @@
+"""Builds the operator library with CMake, against the PyTorch of the current environment."""
+
+import importlib.util
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+ROOT = Path(__file__).resolve().parent
+# Fixed, where pip would pick a temporary directory, so that every rebuild is incremental.
+BUILD_DIRECTORY = ROOT / "build" / "cmake"
+OLDEST_TORCH = "2.11"
+DEFAULT_ARCHITECTURE = "9.0"
+
+
+def cmake_architectures(entry: str) -> list[str]:
+    """Translates one entry of TORCH_CUDA_ARCH_LIST, such as ``8.0`` or ``9.0+PTX``."""
+    match = re.fullmatch(r"(\d+)\.(\d)([af]?)(\+PTX)?", entry)
+    if match is None:
+        raise SystemExit(f"TORCH_CUDA_ARCH_LIST holds {entry!r}, expected the like of 9.0+PTX.")
+    major, minor, suffix, ptx = match.groups()
+    number = major + minor
+    # wgmma needs sm_90a. PTX is for later GPUs, which cannot run a suffixed architecture's.
+    real = "90a" if number == "90" else number + suffix
+    return [f"{real}-real", f"{number}-virtual"] if ptx else [f"{real}-real"]
+
+
+def cuda_architectures() -> list[str]:
+    import torch
+
+    listed = os.environ.get("TORCH_CUDA_ARCH_LIST", "").replace(";", " ").split()
+    present = [
+        "{}.{}".format(*torch.cuda.get_device_capability(device))
+        for device in range(torch.cuda.device_count())
+    ]
+    entries = listed or present or [DEFAULT_ARCHITECTURE]
+    return sorted({name for entry in entries for name in cmake_architectures(entry)})
+
+
+def find_nvcc(torch_cuda_version: str) -> Path:
+    from torch.utils.cpp_extension import CUDA_HOME
+
+    major = torch_cuda_version.split(".")[0]
+    fix = f"Install CUDA toolkit {major}.x and set CUDA_HOME to it, or use a CPU-only PyTorch."
+    nvcc = Path(CUDA_HOME or "", "bin", "nvcc")
+    if CUDA_HOME is None or not nvcc.is_file():
+        raise SystemExit(f"PyTorch uses CUDA {torch_cuda_version}, but nvcc was not found. {fix}")
+    if f"release {major}." not in subprocess.check_output([nvcc, "--version"], text=True):
+        raise SystemExit(f"PyTorch uses CUDA {torch_cuda_version}, but {nvcc} does not. {fix}")
+    return nvcc
+
+
+def cmake_variables() -> dict[str, object]:
+    # PyTorch is not a build requirement: pip would fetch another than the one the user runs.
+    if importlib.util.find_spec("torch") is None:
+        raise SystemExit(
+            "cutlass_ext builds against the PyTorch you use. Install PyTorch, then run: "
+            "pip install --no-build-isolation ."
+        )
+    import torch
+
+    if torch.__version__ < OLDEST_TORCH:
+        raise SystemExit(f"PyTorch is {torch.__version__}, expected {OLDEST_TORCH} or later.")
+    variables: dict[str, object] = {
+        "CMAKE_BUILD_TYPE": "Release",
+        "CUTLASS_EXT_TORCH_DIR": Path(torch.__file__).parent,
+        "CUTLASS_EXT_TORCH_VERSION": torch.__version__,
+        "CUTLASS_EXT_CUDA": torch.version.cuda is not None,
+        "CUTLASS_EXT_STRICT": os.environ.get("CUTLASS_EXT_STRICT", "OFF"),
+        "CUTLASS_EXT_DEBUG": os.environ.get("CUTLASS_EXT_DEBUG", "OFF"),
+    }
+    if torch.version.cuda is not None:
+        variables["CMAKE_CUDA_COMPILER"] = find_nvcc(torch.version.cuda)
+        variables["CMAKE_CUDA_ARCHITECTURES"] = ";".join(cuda_architectures())
+    return variables
+
+
+def cmake(*arguments: str | Path) -> None:
+    subprocess.run(["cmake", *arguments], check=True)
+
+
+class CMakeBuild(build_ext):
+    def get_ext_filename(self, fullname: str) -> str:
+        """The library does not use Python's API, so its name carries no interpreter tag."""
+        return os.path.join(*fullname.split(".")) + ".so"
+
+    def build_extension(self, ext: Extension) -> None:
+        definitions = [f"-D{name}={value}" for name, value in cmake_variables().items()]
+        package = Path(self.get_ext_fullpath(ext.name)).resolve().parent
+        cmake("-S", ROOT, "-B", BUILD_DIRECTORY, "-G", "Ninja", *definitions)
+        cmake("--build", BUILD_DIRECTORY)
+        cmake("--install", BUILD_DIRECTORY, "--component=operators", "--strip", "--prefix", package)
+
+
+setup(
+    ext_modules=[Extension("cutlass_ext._ops", sources=[])],
+    cmdclass={"build_ext": CMakeBuild},
+    options={"bdist_wheel": {"py_limited_api": "cp310"}},
+)
