@@ -1,0 +1,27 @@
+// The rules for arguments, shared by the CPU, CUDA and Meta kernels.
+#pragma once
+
+#include <ATen/core/DimVector.h>
+
+#include "ops/arguments.h"
+
+namespace cutlass_ext::ops {
+
+inline constexpr int64_t kMaxDimensions = 64;
+
+struct Shape {
+  c10::SmallVector<c10::SymInt, 8> result;  // [batch..., M, N], less the M or N of a vector.
+  int64_t batch_dimensions = 0;
+  c10::SymInt m, n, k;
+};
+
+// Also checks that the tensors share a device. `out` may be absent.
+Shape check_shapes(const Arguments& args, const Tensor& out);
+
+// Gives the result's dtype. `requester` names the argument that `requested` comes from.
+at::ScalarType check_dtypes(const Arguments& args, OptionalDType requested, const char* requester);
+
+// "float16", as Python spells it.
+std::string dtype_name(at::ScalarType dtype);
+
+}  // namespace cutlass_ext::ops

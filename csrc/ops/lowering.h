@@ -1,0 +1,34 @@
+// From tensors of any rank to the runtime's problems, without copying or expanding anything.
+#pragma once
+
+#include "cutlass_ext/gemm/problem.h"
+#include "ops/call.h"
+
+namespace cutlass_ext::ops {
+
+// A call is one Problem, unless more than two of its batch dimensions can neither merge with each
+// other nor fold into M or N. Then it is several that differ only in their addresses.
+class Lowering {
+ public:
+  static constexpr int kViewCount = 8;
+
+  // One dimension of the iteration space, and the stride of each of the Problem's views along it.
+  struct Axis {
+    int64_t extent = 1;
+    std::array<int64_t, kViewCount> strides = {};
+  };
+  using Axes = c10::SmallVector<Axis, 6>;
+
+  explicit Lowering(const Call& call);
+
+  // Zero for an empty result.
+  int64_t problem_count() const { return problem_count_; }
+  Problem problem(int64_t index) const;
+
+ private:
+  Problem first_;
+  Axes looped_;
+  int64_t problem_count_ = 0;
+};
+
+}  // namespace cutlass_ext::ops
