@@ -151,6 +151,9 @@ class Scaled(Product):
     def peers(self, compiled: bool) -> dict[str, Function]:
         return {"_scaled_mm": functools.partial(torch._scaled_mm, out_dtype=torch.bfloat16)}
 
+    def fallback_peers(self) -> dict[str, Function]:
+        return {}
+
 
 class ScaledBiasRelu(Scaled):
     def operands(self) -> list[Operand]:
