@@ -10,9 +10,18 @@ Tensor product(const Tensor& left, const Tensor& right, const at::Scalar& alpha)
   return Gemm::handle().call(left, right, {}, {}, {}, {}, alpha, kOne, "none", std::nullopt);
 }
 
-Tensor with_dimensions(Tensor tensor, int64_t dimensions) {
-  while (tensor.dim() < dimensions) tensor = tensor.unsqueeze(0);
-  return tensor;
+// These two avoid mT and flatten, which the batching behind `is_grads_batched` does not know.
+
+Tensor transposed(const Tensor& matrices) { return matrices.transpose(-2, -1); }
+
+// Broadcasts to as many dimensions as `order` has, permutes, and merges `count` from `first` on.
+Tensor merge_dimensions(Tensor tensor, at::IntArrayRef order, int64_t first, int64_t count) {
+  while (tensor.dim() < std::ssize(order)) tensor = tensor.unsqueeze(0);
+  tensor = tensor.permute(order);
+  c10::SymDimVector sizes(tensor.sym_sizes());
+  for (int64_t d = first + 1; d < first + count; ++d) sizes[first] *= sizes[d];
+  sizes.erase(sizes.begin() + first + 1, sizes.begin() + first + count);
+  return tensor.reshape_symint(sizes);
 }
 
 // alpha * left @ right, summed over the batches that shared `operand`. Those batches join the
@@ -37,9 +46,9 @@ Tensor product_over_shared_batches(const Tensor& left, const Tensor& right, cons
   right_order.append(shared);  // [kept..., shared..., rows, columns]
   right_order.append({rows, columns});
   const int64_t first = std::ssize(kept);
-  Tensor result =
-      product(with_dimensions(left, batches + 2).permute(left_order).flatten(first + 1, -1),
-              with_dimensions(right, batches + 2).permute(right_order).flatten(first, -2), alpha);
+  const int64_t merged = std::ssize(shared) + 1;
+  Tensor result = product(merge_dimensions(left, left_order, first + 1, merged),
+                          merge_dimensions(right, right_order, first, merged), alpha);
   for (int64_t own = 0; own < own_batches; ++own) {
     if (is_unit(own)) result = result.unsqueeze(own);
   }
@@ -50,9 +59,10 @@ Tensor product_over_shared_batches(const Tensor& left, const Tensor& right, cons
 
 Tensor gradient_of_a(const Tensor& grad, const Tensor& b, const BackwardSettings& settings) {
   const at::Scalar alpha = settings.alpha.conj();
-  const Tensor adjoint = settings.b_is_transposed ? b.conj() : b.mH();  // [..., N, K]
+  const Tensor adjoint = settings.b_is_transposed ? b.conj() : transposed(b).conj();  // [..., N, K]
   if (settings.a.column_major) {
-    return product_over_shared_batches(adjoint.mT(), grad.mT(), alpha, settings.a).mT();
+    return transposed(
+        product_over_shared_batches(transposed(adjoint), transposed(grad), alpha, settings.a));
   }
   return product_over_shared_batches(grad, adjoint, alpha, settings.a);
 }
@@ -60,10 +70,10 @@ Tensor gradient_of_a(const Tensor& grad, const Tensor& b, const BackwardSettings
 Tensor gradient_of_b(const Tensor& grad, const Tensor& a, const BackwardSettings& settings) {
   const at::Scalar alpha = settings.alpha.conj();
   const bool k_is_contiguous = settings.b.column_major != settings.b_is_transposed;
-  const Tensor result = k_is_contiguous
-                            ? product_over_shared_batches(grad.mT(), a.conj(), alpha, settings.b)
-                            : product_over_shared_batches(a.mH(), grad, alpha, settings.b);
-  return settings.b.column_major ? result.mT() : result;
+  const Tensor result =
+      k_is_contiguous ? product_over_shared_batches(transposed(grad), a.conj(), alpha, settings.b)
+                      : product_over_shared_batches(transposed(a).conj(), grad, alpha, settings.b);
+  return settings.b.column_major ? transposed(result) : result;
 }
 
 // Gives the gradients of the pre-activation, as [..., M, N], and of the bias.
