@@ -154,12 +154,15 @@ Lowering::Lowering(const Call& call) {
   for (int64_t d = shape.batch_dimensions - 1; d >= 0; --d) {
     batches.push_back({.extent = shape.result[d].expect_int()});
   }
+  // An fp8 bias is too rare to earn a branch in every epilogue.
+  if (at::isFloat8Type(args.bias.scalar_type())) widened_bias_ = args.bias.to(at::kFloat);
+  const Tensor& bias = widened_bias_.defined() ? widened_bias_ : args.bias;
   const bool has_m = !args.a_is_vector(), has_n = !args.b_is_vector();
   const std::array<Source, kViewCount> sources = {{{args.a, has_m, true},
                                                    {args.b, true, has_n},
                                                    {call.out, has_m, has_n},
                                                    {args.c, has_m, has_n},
-                                                   {args.bias, false, true},
+                                                   {bias, false, true},
                                                    {args.scale_a, true, true},
                                                    {args.scale_b, true, true},
                                                    {call.preactivation, has_m, has_n}}};

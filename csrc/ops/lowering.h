@@ -1,4 +1,4 @@
-// From tensors of any rank to the runtime's problems, without copying or expanding anything.
+// From tensors of any rank to the runtime's problems, without copying or expanding an operand.
 #pragma once
 
 #include "cutlass_ext/gemm/problem.h"
@@ -28,6 +28,7 @@ class Lowering {
  private:
   Problem first_;
   Axes looped_;
+  Tensor widened_bias_;
   int64_t problem_count_ = 0;
 };
 
