@@ -20,15 +20,16 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(
-  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>"
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>"
   "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${CUTLASS_EXT_STRICT}>>:-Werror>")
 
 if(CUTLASS_EXT_CUDA)
   set(CMAKE_CUDA_ARCHITECTURES 90a-real CACHE STRING "The GPUs to build for")
   enable_language(CUDA)
   find_package(CUDAToolkit REQUIRED)
-  # CMAKE_CUDA_STANDARD does not reach 20 in Debian 12's CMake, 3.25.1.
-  add_compile_options($<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
+  set(CMAKE_CUDA_STANDARD 20)
+  set(CMAKE_CUDA_EXTENSIONS OFF)
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)  # Debian 12's CMake does not know it.
 endif()
 
 add_library(cutlass_ext_headers INTERFACE)

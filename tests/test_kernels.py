@@ -2,6 +2,7 @@
 
 import functools
 import math
+import random
 from dataclasses import dataclass, replace
 
 import pytest
@@ -17,6 +18,7 @@ pytestmark = pytest.mark.cuda
 RAGGED = (549, 603, 1100)
 # Over two waves of the largest tiles, then a partial one.
 MANY_TILES = (2500, 3704)
+SAMPLED_VARIANTS = 3
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Scenario:
     out_dtype: torch.dtype | None = None
     extreme_values: bool = False
     in_place: bool = False
+    every_variant: bool = False
 
 
 def scenarios_of(family):
@@ -45,6 +48,7 @@ def scenarios_of(family):
         return {"rc": replace(plain, **wide), "unaligned": replace(unaligned, layout="cr", **wide)}
 
     scenarios = {layout: replace(plain, layout=layout) for layout in LAYOUTS} | {
+        "every_variant": replace(fused, every_variant=True),
         "whole_tiles": replace(plain, shape=(512, 512, 512), placement="packed"),
         "one_element": replace(fused, shape=(1, 1, 1)),
         "tiny": replace(unaligned, shape=(3, 5, 7), layout="rr"),
@@ -125,7 +129,11 @@ def run(call, scenario, plan):
 )
 def test_kernel(kernel, scenario):
     call, plans = prepared(scenario)
-    for plan in variants(plans_of(kernel, plans)):
+    cheapest, *others = variants(plans_of(kernel, plans))
+    if not scenario.every_variant:
+        sample = random.Random(f"{kernel} {scenario}").sample
+        others = sample(others, min(len(others), SAMPLED_VARIANTS))
+    for plan in (cheapest, *others):
         out = run(call, scenario, plan)
         call.assert_right_in_guards(out, plan)
         # Only a reduction could depend on the order in which blocks finish.

@@ -1,7 +1,7 @@
 // One matrix product, described without reference to any kernel.
 #pragma once
 
-#include "cutlass_ext/layout/tensor_view.h"
+#include "cutlass_ext/layout/operand.h"
 
 namespace cutlass_ext {
 
@@ -32,6 +32,10 @@ struct Problem {
   bool tf32 = false;  // float32 operands may be rounded to TF32.
 
   int64_t batches() const { return int64_t{outer_batches} * inner_batches; }
+  Operand operand_a() const { return {a, m, k}; }
+  Operand operand_b() const { return {b.transposed(), n, k}; }
+
+  bool has_integer_epilogue() const { return a.dtype == DType::kInt8 && !scale_a && !scale_b; }
 
   // The same work as out^T = b^T @ a^T.
   Problem transposed() const {

@@ -1,0 +1,84 @@
+// Asynchronous copies and prefetches.
+#pragma once
+
+#include <cuda.h>
+
+#include "cutlass_ext/arch/sync.cuh"
+
+namespace cutlass_ext::arch {
+
+// A position in a tensor map: along a line, the line, and the two batch levels.
+struct BoxCoord {
+  int x;
+  int y;
+  int inner;
+  int outer;
+};
+
+CUTLASS_EXT_DEVICE void prefetch_tensor_map(const CUtensorMap* map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory");
+}
+
+CUTLASS_EXT_DEVICE void tma_prefetch(const CUtensorMap* map, BoxCoord at) {
+  asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, %3, %4}];" ::"l"(map),
+               "r"(at.x), "r"(at.y), "r"(at.inner), "r"(at.outer)
+               : "memory");
+}
+
+CUTLASS_EXT_DEVICE void tma_load(void* box, const CUtensorMap* map, BoxCoord at, uint64_t* barrier,
+                                 uint64_t policy) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1, {%2, %3, %4, %5}], [%6], %7;" ::"r"(shared_address(box)),
+      "l"(map), "r"(at.x), "r"(at.y), "r"(at.inner), "r"(at.outer), "r"(shared_address(barrier)),
+      "l"(policy)
+      : "memory");
+}
+
+// Writes the box, and signals the barrier, in every block whose bit is set in `receivers`.
+CUTLASS_EXT_DEVICE void tma_multicast(void* box, const CUtensorMap* map, BoxCoord at,
+                                      uint64_t* barrier, uint16_t receivers, uint64_t policy) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      ".multicast::cluster.L2::cache_hint [%0], [%1, {%2, %3, %4, %5}], [%6], %7, %8;" ::"r"(
+          shared_address(box)),
+      "l"(map), "r"(at.x), "r"(at.y), "r"(at.inner), "r"(at.outer), "r"(shared_address(barrier)),
+      "h"(receivers), "l"(policy)
+      : "memory");
+}
+
+CUTLASS_EXT_DEVICE void tma_store(const CUtensorMap* map, BoxCoord at, const void* box,
+                                  uint64_t policy) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.global.shared::cta.bulk_group.L2::cache_hint"
+      " [%0, {%1, %2, %3, %4}], [%5], %6;" ::"l"(map),
+      "r"(at.x), "r"(at.y), "r"(at.inner), "r"(at.outer), "r"(shared_address(box)), "l"(policy)
+      : "memory");
+  cuda::ptx::cp_async_bulk_commit_group();
+}
+
+// Returns once at most `kUnread` of this thread's stores have yet to read shared memory.
+template <int kUnread>
+CUTLASS_EXT_DEVICE void tma_store_wait() {
+  cuda::ptx::cp_async_bulk_wait_group_read(cuda::ptx::n32_t<kUnread>{});
+}
+
+// Fills 16 bytes of shared memory: the first `bytes` from `source`, the rest with zeros.
+CUTLASS_EXT_DEVICE void copy_async(void* destination, const void* source, int bytes) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(destination)),
+               "l"(source), "r"(bytes)
+               : "memory");
+}
+
+CUTLASS_EXT_DEVICE void copy_async_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+template <int kInFlight>
+CUTLASS_EXT_DEVICE void copy_async_wait() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kInFlight) : "memory");
+}
+
+CUTLASS_EXT_DEVICE void prefetch(const void* address) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+}
+
+}  // namespace cutlass_ext::arch

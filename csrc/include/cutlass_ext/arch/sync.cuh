@@ -1,0 +1,97 @@
+// Synchronisation within a block, within a cluster and between kernels.
+#pragma once
+
+#include <cuda/ptx>
+
+#include "cutlass_ext/common.h"
+
+namespace cutlass_ext::arch {
+
+CUTLASS_EXT_DEVICE uint32_t shared_address(const void* pointer) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+CUTLASS_EXT_DEVICE int lane_index() { return static_cast<int>(threadIdx.x % kWarpSize); }
+
+// Keeps the compiler from computing what depends on `value` ahead of a loop, in registers that the
+// main loop needs.
+CUTLASS_EXT_DEVICE int unhoistable(int value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
+// The shuffle tells the compiler that the value is uniform, which keeps it in a uniform register.
+CUTLASS_EXT_DEVICE int warp_index() {
+  return __shfl_sync(~0U, static_cast<int>(threadIdx.x / kWarpSize), 0);
+}
+
+// True in one lane of a converged warp, the same lane every time.
+CUTLASS_EXT_DEVICE bool elect_one() {
+  uint32_t elected = 0;
+  asm volatile("{.reg .pred p; elect.sync _|p, 0xffffffff; selp.b32 %0, 1, 0, p;}" : "=r"(elected));
+  return elected != 0;
+}
+
+CUTLASS_EXT_DEVICE void mbarrier_wait(uint64_t* barrier, uint32_t parity) {
+#ifdef CUTLASS_EXT_DEBUG
+  constexpr long long kPatienceCycles = 4'000'000'000;
+  const long long start = clock64();
+  while (!cuda::ptx::mbarrier_try_wait_parity(barrier, parity)) {
+    if (clock64() - start > kPatienceCycles) __trap();
+  }
+#else
+  while (!cuda::ptx::mbarrier_try_wait_parity(barrier, parity)) {
+  }
+#endif
+}
+
+// Arrives on the same barrier in another block of the cluster. cuda::ptx offers this at cluster
+// scope only, whose memory fence would stall the main loop.
+CUTLASS_EXT_DEVICE void mbarrier_arrive_at(uint64_t* barrier, int block_rank) {
+  asm volatile(
+      "{.reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;\n"
+      "mbarrier.arrive.shared::cluster.b64 _, [remote];}" ::"r"(shared_address(barrier)),
+      "r"(block_rank)
+      : "memory");
+}
+
+CUTLASS_EXT_DEVICE void named_barrier_sync(int name, int threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(name), "r"(threads) : "memory");
+}
+
+CUTLASS_EXT_DEVICE void named_barrier_arrive(int name, int threads) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(name), "r"(threads) : "memory");
+}
+
+CUTLASS_EXT_DEVICE void cluster_sync_relaxed() {
+  cuda::ptx::barrier_cluster_arrive(cuda::ptx::sem_relaxed);
+  cuda::ptx::barrier_cluster_wait();
+}
+
+// Also shows the cluster this block's earlier writes to its shared memory.
+CUTLASS_EXT_DEVICE void cluster_sync() {
+  cuda::ptx::fence_sync_restrict(cuda::ptx::sem_release, cuda::ptx::space_shared,
+                                 cuda::ptx::scope_cluster);
+  cluster_sync_relaxed();
+}
+
+// A kernel may start while its predecessor in the stream still runs. It calls this before it
+// reads or writes global memory, and thereby lets its own successor start.
+CUTLASS_EXT_DEVICE void await_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  cudaGridDependencySynchronize();
+  cudaTriggerProgrammaticLaunchCompletion();
+#endif
+}
+
+template <int kRegisters>
+CUTLASS_EXT_DEVICE void grow_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
+template <int kRegisters>
+CUTLASS_EXT_DEVICE void shrink_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
+}  // namespace cutlass_ext::arch

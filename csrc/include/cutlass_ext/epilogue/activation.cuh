@@ -1,0 +1,48 @@
+// Activation functions. All of them keep a NaN.
+#pragma once
+
+#include "cutlass_ext/gemm/problem.h"
+
+namespace cutlass_ext {
+
+CUTLASS_EXT_DEVICE float sigmoid(float x) { return __fdividef(1.0F, 1.0F + __expf(-x)); }
+
+struct Relu {
+  template <class T>
+  static CUTLASS_EXT_DEVICE T value(T x) {
+    return x < T{0} ? T{0} : x;
+  }
+};
+
+struct Gelu {
+  static constexpr float kSqrtHalf = 0.70710678118654752F;
+
+  static CUTLASS_EXT_DEVICE float value(float x) { return 0.5F * x * (1.0F + erff(x * kSqrtHalf)); }
+};
+
+// (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and does not cancel for negative u.
+struct GeluTanh {
+  static constexpr float kLinear = 1.5957691216057308F;  // 2 sqrt(2 / pi)
+  static constexpr float kCubic = 0.044715F * kLinear;
+
+  static CUTLASS_EXT_DEVICE float value(float x) {
+    return x * sigmoid(x * (kLinear + kCubic * x * x));
+  }
+};
+
+struct Silu {
+  static CUTLASS_EXT_DEVICE float value(float x) { return x * sigmoid(x); }
+};
+
+// Calls `body` with the activation's functor, unless there is none. Branching here, outside the
+// loop over elements, lets one kernel serve every activation at no cost.
+template <class Body>
+CUTLASS_EXT_DEVICE void visit_activation(Activation activation, Body body) {
+  if (activation == Activation::kNone) return;
+  if (activation == Activation::kRelu) return body(Relu{});
+  if (activation == Activation::kGelu) return body(Gelu{});
+  if (activation == Activation::kGeluTanh) return body(GeluTanh{});
+  body(Silu{});
+}
+
+}  // namespace cutlass_ext

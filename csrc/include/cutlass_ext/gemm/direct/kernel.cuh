@@ -1,0 +1,61 @@
+// The kernel for small, narrow and misaligned products: each warp runs a pipeline of its own.
+#pragma once
+
+#include "cutlass_ext/gemm/direct/team.cuh"
+
+namespace cutlass_ext::direct {
+
+template <class Config>
+CUTLASS_EXT_DEVICE void compute_item(const Params& params, const Team& team, int item) {
+  const Work work = params.scheduler.work(item, 0);
+  const TileCoord coord = params.scheduler.coord(work.tile);
+  const Origin origin{coord.batch, coord.row * Config::kTileM, coord.column * Config::kTileN};
+  const Multiplier<Config> multiplier(params, origin);
+  typename Multiplier<Config>::Tile tile;
+  char* const stages = team.memory_of(team.member());
+  const int stage_bytes = params.a.stage_bytes + params.b.stage_bytes;
+  arch::await_previous_kernel();
+  prefetch_terms(params.epilogue, origin, Config::kTileM, Config::kTileN);
+
+  // The members' blocks interleave, so that the team reads long runs of each row. Each round
+  // loads one block and multiplies the one before.
+  const int first = work.first_k_block + team.member();
+  const int end = work.first_k_block + work.k_blocks;
+  int offset = 0;
+#pragma unroll 1
+  for (int block = first; block < end + team.size(); block += team.size()) {
+    if (block < end) multiplier.load(stages + offset, block);
+    arch::copy_async_commit();
+    offset = stage_bytes - offset;
+    if (block == first) continue;
+    arch::copy_async_wait<1>();
+    __syncwarp();
+    multiplier.multiply(tile, stages + offset, block - team.size());
+    __syncwarp();
+  }
+  team.finish<Config>(tile, params.epilogue, origin, params.partials, work.partial_slot);
+}
+
+template <class Config>
+__global__ void __launch_bounds__(kMaxWarps* kWarpSize, Config::kTileM * Config::kTileN <= 256 ? 2 : 1) gemm_kernel(const __grid_constant__ Params params) {
+  const Team team(params.teams);
+  if (team.index() < params.scheduler.items()) compute_item<Config>(params, team, team.index());
+}
+
+// Recomputes the flagged tiles. Each block looks at 32 flags at a time, and usually finds none.
+template <class Config>
+__global__ void __launch_bounds__(kMaxWarps* kWarpSize, 1) repair_kernel(const __grid_constant__ Params params) {
+  const Team team(params.teams);
+  const int64_t blocks = gridDim.x;
+  arch::await_previous_kernel();
+  for (int64_t first = blockIdx.x; first < params.scheduler.items(); first += blocks * kWarpSize) {
+    const int64_t item = first + arch::lane_index() * blocks;
+    uint32_t flagged = __ballot_sync(~0U, item < params.scheduler.items() && params.repair_flags[item] != 0);
+    for (; flagged != 0; flagged &= flagged - 1) {
+      compute_item<Config>(params, team, static_cast<int>(first + (__ffs(flagged) - 1) * blocks));
+      team.sync();
+    }
+  }
+}
+
+}  // namespace cutlass_ext::direct

@@ -1,0 +1,136 @@
+// Brings an operand of any alignment into one warp's shared memory, and reads it from there.
+//
+// Lines are copied as the aligned 16-byte chunks that contain them, so each keeps its
+// misalignment in shared memory, where reading single elements is cheap.
+#pragma once
+
+#include "cutlass_ext/arch/copy.cuh"
+#include "cutlass_ext/gemm/direct/params.h"
+
+namespace cutlass_ext::direct {
+
+// Reads elements that are neighbours in K. Coordinates come as a part that depends on the lane
+// and a constant part, so that the constant ends up in the instruction.
+template <class Bits, int kRows, Major kMajor, bool kAligned>
+struct StageReader {
+  static constexpr int kSize = sizeof(Bits);
+  static constexpr int kPitch = StageLayout::of(kMajor, kRows, kSize).pitch();
+  static constexpr int kPeriod = kChunkBytes / kSize;  // Lines this far apart are aligned alike.
+
+  const char* data;
+  int first_shift;
+  int shift_step;
+
+  template <class Vector>
+  CUTLASS_EXT_DEVICE Vector read(int lane_row, int row, int lane_k, int k) const {
+    Vector vector;
+    if constexpr (kAligned) {
+      vector = *reinterpret_cast<const Vector*>(at(lane_row, row, lane_k, k));
+    } else {
+      Bits elements[sizeof(Vector) / kSize];
+#pragma unroll
+      for (int i = 0; i < sizeof(Vector) / kSize; ++i) {
+        elements[i] = *reinterpret_cast<const Bits*>(
+            kMajor == Major::kDepth ? at(lane_row, row, lane_k, k + i) : at(lane_k, k + i, lane_row, row));
+      }
+      memcpy(&vector, elements, sizeof(Vector));
+    }
+    return vector;
+  }
+
+  CUTLASS_EXT_DEVICE const char* at(int lane_line, int line, int lane_position, int position) const {
+    const int shift = kAligned ? 0 : (first_shift + (lane_line + line % kPeriod) * shift_step) & (kChunkBytes - 1);
+    return data + (lane_line * kPitch + lane_position * kSize + shift) + (line * kPitch + position * kSize);
+  }
+};
+
+// `kRows` rows of an operand. `Bits` is an unsigned integer of the element's size.
+template <class Bits, int kRows>
+class StagedOperand {
+ public:
+  static constexpr int kSize = sizeof(Bits);
+  static constexpr int kDepth = kLineBytes / kSize;
+
+  CUTLASS_EXT_DEVICE StagedOperand(const OperandParams& params, BatchCoord batch, int row, int extent)
+      : params_(params),
+        origin_(reinterpret_cast<const char*>(params.major == Major::kDepth
+                                                  ? params.lines.at<Bits>(batch, row, 0)
+                                                  : params.lines.at<Bits>(batch, 0, row))),
+        rows_(min(extent - row, kRows)) {
+    if (params.is_contiguous) {
+      first_shift_ = static_cast<int>(reinterpret_cast<uintptr_t>(origin_) % kChunkBytes);
+      shift_step_ = static_cast<int>(pitch()) & (kChunkBytes - 1);
+    }
+  }
+
+  // Starts copying `depth` elements of each row, from `first_k`. Zeros follow them.
+  CUTLASS_EXT_DEVICE void load(char* stage, int first_k, int depth) const {
+    if (!params_.is_contiguous) {
+      gather(stage, first_k, depth);
+    } else if (params_.major == Major::kDepth) {
+      copy<Major::kDepth>(stage, origin_ + int64_t{first_k} * kSize, rows_, rows_, depth * kSize);
+    } else {
+      copy<Major::kRows>(stage, origin_ + first_k * pitch(), depth, round_up(depth, 32 / kSize), rows_ * kSize);
+    }
+  }
+
+  // Calls `body` with a reader of the stage from element `k`, a multiple of 16 bytes.
+  template <class Body>
+  CUTLASS_EXT_DEVICE void visit(const char* stage, int k, Body body) const {
+    if (params_.major == Major::kRows) {
+      using Reader = StageReader<Bits, kRows, Major::kRows, false>;
+      body(Reader{stage + k * Reader::kPitch, first_shift_, shift_step_});
+    } else if (is_misaligned()) {
+      body(StageReader<Bits, kRows, Major::kDepth, false>{stage + k * kSize, first_shift_, shift_step_});
+    } else {
+      body(StageReader<Bits, kRows, Major::kDepth, true>{stage + k * kSize, 0, 0});
+    }
+  }
+
+ private:
+  CUTLASS_EXT_DEVICE int64_t pitch() const { return params_.lines.row_stride * kSize; }
+  CUTLASS_EXT_DEVICE bool is_misaligned() const { return (first_shift_ | shift_step_) != 0; }
+
+  // Lines from `lines` up to `padded_lines` become zeros.
+  template <Major kMajor>
+  CUTLASS_EXT_DEVICE void copy(char* stage, const char* source, int lines, int padded_lines, int bytes) const {
+    constexpr StageLayout kLayout = StageLayout::of(kMajor, kRows, kSize);
+    constexpr int kChunks = kLayout.line_bytes / kChunkBytes;
+    const auto copy_chunks = [&](int line, int line_step, int offset) {
+      const char* start = source + line * pitch() + offset;
+      char* destination = stage + line * kLayout.pitch() + offset;
+#pragma unroll 4
+      for (; line < padded_lines; line += line_step) {
+        const int shift = static_cast<int>(reinterpret_cast<uintptr_t>(start) % kChunkBytes);
+        const int wanted = line < lines ? min(max(shift + bytes - offset, 0), kChunkBytes) : 0;
+        arch::copy_async(destination, start - shift, wanted);
+        start += line_step * pitch();
+        destination += line_step * kLayout.pitch();
+      }
+    };
+    const int lane = arch::lane_index();
+    copy_chunks(lane / kChunks, kWarpSize / kChunks, lane % kChunks * kChunkBytes);
+    if (is_misaligned()) copy_chunks(lane, kWarpSize, kLayout.line_bytes);
+  }
+
+  // No direction is contiguous.
+  CUTLASS_EXT_DEVICE void gather(char* stage, int first_k, int depth) const {
+    constexpr int kPitch = StageLayout::of(Major::kDepth, kRows, kSize).pitch();
+#pragma unroll 4
+    for (int i = arch::lane_index(); i < rows_ * kDepth; i += kWarpSize) {
+      const int row = i / kDepth;
+      const int k = i % kDepth;
+      const auto* line = reinterpret_cast<const Bits*>(origin_ + row * pitch());
+      reinterpret_cast<Bits*>(stage + row * kPitch)[k] =
+          k < depth ? line[(first_k + k) * params_.lines.column_stride] : Bits{0};
+    }
+  }
+
+  const OperandParams& params_;
+  const char* origin_;
+  int rows_;
+  int first_shift_ = 0;
+  int shift_step_ = 0;
+};
+
+}  // namespace cutlass_ext::direct

@@ -1,0 +1,29 @@
+// A block's place in its cluster, and the work that follows from it.
+#pragma once
+
+#include "cutlass_ext/epilogue/fragment.cuh"
+#include "cutlass_ext/gemm/hopper/params.h"
+
+namespace cutlass_ext::hopper {
+
+// The grid is (cluster.m, cluster.n, cluster.k x clusters), so the hardware's registers give each
+// coordinate without a division.
+struct BlockPlace {
+  int m = static_cast<int>(blockIdx.x);
+  int n = static_cast<int>(blockIdx.y);
+  int k = static_cast<int>(cuda::ptx::get_sreg_cluster_ctaid_z());
+  int first_item = static_cast<int>(cuda::ptx::get_sreg_clusterid_z());
+  int item_step = static_cast<int>(cuda::ptx::get_sreg_nclusterid_z());
+
+  // This block's tile among those of the cluster.
+  CUTLASS_EXT_DEVICE int tile_rank(const ClusterShape& cluster) const { return m + n * cluster.m; }
+
+  template <class Config>
+  CUTLASS_EXT_DEVICE Origin origin(const Params& params, const Work& work) const {
+    const TileCoord tile = params.scheduler.coord(work.tile);
+    return {tile.batch, (tile.row * params.cluster.m + m) * Config::kTileM,
+            (tile.column * params.cluster.n + n) * Config::kTileN};
+  }
+};
+
+}  // namespace cutlass_ext::hopper

@@ -1,0 +1,47 @@
+// The persistent, warp-specialised TMA + wgmma kernel, for every arithmetic and tile.
+#pragma once
+
+#include "cutlass_ext/gemm/hopper/consumer.cuh"
+#include "cutlass_ext/gemm/hopper/producer.cuh"
+
+namespace cutlass_ext::hopper {
+
+template <class Config>
+__global__ void __launch_bounds__(Config::kHopperThreads, Config::kConsumerWarpgroups == 1 ? 2 : 1)
+    gemm_kernel(const __grid_constant__ Params params) {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+  extern __shared__ __align__(1024) char hopper_shared[];
+  constexpr int kProducerWarp = 4 * Config::kConsumerWarpgroups;
+  constexpr bool kTradesRegisters = Config::kConsumerWarpgroups > 1;
+
+  const int warp = arch::warp_index();
+  const BlockPlace place;
+  const Pipeline pipeline(hopper_shared, params, place);
+  if (warp == 0) pipeline.initialize(4 * Config::kWarpgroupsPerTile);
+  if (warp == kProducerWarp && arch::elect_one()) {
+    arch::prefetch_tensor_map(&params.a_map);
+    arch::prefetch_tensor_map(&params.b_map);
+    if (params.stores_by_tma) arch::prefetch_tensor_map(&params.output_maps[EpilogueParams::kResult]);
+  }
+  __syncthreads();
+  if (params.cluster.tiles() > 1) arch::cluster_sync_relaxed();
+
+  // Where blocks share a tile, all their threads meet twice: when the sums are published, and
+  // when they have been read.
+  const bool shares_tile = params.cluster.k > 1;
+  if (warp >= kProducerWarp) {
+    if constexpr (kTradesRegisters) arch::shrink_registers<40>();
+    if (warp == kProducerWarp) produce<Config>(params, place, pipeline);
+    if (shares_tile) {
+      arch::cluster_sync_relaxed();
+      arch::cluster_sync_relaxed();
+    }
+  } else {
+    if constexpr (kTradesRegisters) arch::grow_registers<232>();
+    Consumer<Config>(params, place, hopper_shared, warp).run(pipeline);
+    if (shares_tile) arch::cluster_sync_relaxed();
+  }
+#endif
+}
+
+}  // namespace cutlass_ext::hopper

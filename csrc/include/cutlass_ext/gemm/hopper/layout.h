@@ -1,0 +1,93 @@
+// How the Hopper kernel divides its shared memory.
+#pragma once
+
+#include <algorithm>
+
+#include "cutlass_ext/gemm/kernel_shape.h"
+#include "cutlass_ext/layout/operand.h"
+
+namespace cutlass_ext::hopper {
+
+inline constexpr int kMaxStages = 32;
+inline constexpr int kBarrierBytes = 2 * kMaxStages * sizeof(uint64_t);
+inline constexpr int kSwizzleLines = 8;
+
+// Blocks along M share b, blocks along N share a, and blocks along K share a tile.
+struct ClusterShape {
+  int m = 1;
+  int n = 1;
+  int k = 1;
+
+  CUTLASS_EXT_HOST_DEVICE int tiles() const { return m * n; }
+  CUTLASS_EXT_HOST_DEVICE int blocks() const { return m * n * k; }
+  bool operator==(const ClusterShape&) const = default;
+};
+
+// One operand's part of a stage: `boxes` boxes of `lines` 128-byte lines.
+struct StageLayout {
+  Major major = Major::kDepth;
+  int boxes = 1;
+  int lines = 0;
+  int line_elements = 0;
+
+  CUTLASS_EXT_HOST_DEVICE int box_bytes() const { return lines * kLineBytes; }
+  CUTLASS_EXT_HOST_DEVICE int bytes() const { return boxes * box_bytes(); }
+
+  static StageLayout of(Major major, int rows, int depth, int element_bytes) {
+    const int line_elements = kLineBytes / element_bytes;
+    if (major == Major::kDepth) return {major, 1, rows, line_elements};
+    return {major, ceil_div(rows, line_elements), depth, line_elements};
+  }
+
+  // A short `a` stores only the rows it has, which leaves room for more stages. The tensor cores
+  // then read other data as its missing rows, whose results nobody stores.
+  static StageLayout of_a(const KernelShape& shape, Major major, int m, int sharers) {
+    const int rows = major == Major::kDepth && !shape.splits_float32()
+                         ? std::min(shape.tile_m, round_up(m, kSwizzleLines * sharers))
+                         : shape.tile_m;
+    return of(major, rows, shape.tile_k(), shape.element_bytes());
+  }
+
+  static StageLayout of_b(const KernelShape& shape, Major major) {
+    if (!shape.splits_float32()) return of(major, shape.tile_n, shape.tile_k(), shape.element_bytes());
+    return of(Major::kRows, shape.tile_n, kFloat32Planes * shape.tile_k(), 2);
+  }
+
+  // Blocks that share the operand each load an equal number of whole swizzle groups.
+  bool divides_among(int sharers) const { return lines % (kSwizzleLines * sharers) == 0; }
+};
+
+// The ring of stages, then each consumer warp's result buffers, then the barriers.
+struct SharedLayout {
+  int stages = 0;
+  int stage_bytes = 0;
+  int ring_bytes = 0;
+  int panel_bytes = 0;
+  int panels = 0;  // For each warp.
+  int barrier_offset = 0;
+
+  int bytes() const { return barrier_offset + kBarrierBytes; }
+
+  // As many stages as fit into `budget` bytes, up to `max_stages`.
+  static SharedLayout of(const KernelShape& shape, const StageLayout& a, const StageLayout& b,
+                         int result_bytes, int panels, bool exchanges_sums, int max_stages,
+                         int budget) {
+    SharedLayout layout;
+    layout.panels = panels;
+    layout.panel_bytes =
+        kFragmentRows * std::min(kLineBytes, shape.fragment_columns() * result_bytes);
+    const int staging = 4 * shape.consumer_warpgroups() * panels * layout.panel_bytes;
+    // The last stage's missing rows of `a` must still lie inside the block's memory.
+    const int overhang = shape.tile_m * kLineBytes - a.bytes() - b.bytes();
+    const int tail = std::max(staging, overhang);
+    layout.stage_bytes = a.bytes() + b.bytes();
+    layout.stages = std::min(
+        {(budget - kBarrierBytes - tail) / layout.stage_bytes, max_stages, kMaxStages});
+    layout.ring_bytes =
+        std::max(layout.stages * layout.stage_bytes, exchanges_sums ? shape.tile_sum_bytes() : 0);
+    layout.barrier_offset = layout.ring_bytes + tail;
+    return layout;
+  }
+};
+
+}  // namespace cutlass_ext::hopper

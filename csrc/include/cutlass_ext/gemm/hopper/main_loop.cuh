@@ -1,0 +1,156 @@
+// A consumer warpgroup's loop over K.
+#pragma once
+
+#include "cutlass_ext/arch/wgmma.cuh"
+#include "cutlass_ext/gemm/hopper/instruction.cuh"
+#include "cutlass_ext/gemm/hopper/pipeline.cuh"
+#include "cutlass_ext/transform/split_float32.cuh"
+
+namespace cutlass_ext::hopper {
+
+// A warpgroup's sums: [slabs of 64 rows][this thread's share of a slab].
+template <class Config>
+using Sums = typename Config::Sum[Config::kTileM / Config::kWarpgroupsPerTile / kWarpgroupRows]
+                                 [Config::kTileN / 2];
+
+// Where a warpgroup's operands lie within a stage.
+struct StageOffsets {
+  int first_row;  // Of `a`, within the tile.
+  int b;
+};
+
+// The bytes from one instruction's piece of K to the next: 32 along a line, or 16 whole lines.
+template <Major kMajor>
+inline constexpr int kStepBytes = kMajor == Major::kDepth ? 32 : 16 * kLineBytes;
+
+// Starts sums (+)= a[slabs x 64, tile_k] @ b[tile_k, tile_n] on one stage.
+template <class Form, class Sum, int kSlabs, int kCount>
+CUTLASS_EXT_DEVICE void multiply_stage(Sum (&sums)[kSlabs][kCount], const char* stage,
+                                       StageOffsets offsets, bool accumulate) {
+  constexpr int kSlabBytes = kWarpgroupRows * kLineBytes;
+  const arch::MatrixDescriptor a(stage + offsets.first_row * kLineBytes, kSlabBytes);
+  const arch::MatrixDescriptor b(stage + offsets.b, kSlabBytes);
+  arch::wgmma_fence();
+#pragma unroll
+  for (int step = 0; step < 4; ++step) {
+#pragma unroll
+    for (int slab = 0; slab < kSlabs; ++slab) {
+      arch::wgmma<Form>(sums[slab], a.at(slab * kSlabBytes + step * kStepBytes<Form::kMajorA>),
+                        b.at(step * kStepBytes<Form::kMajorB>), accumulate || step > 0);
+    }
+  }
+  arch::wgmma_commit();
+}
+
+// Sums inside the tensor cores, with one stage in flight while the next is awaited.
+// `issued` is called as soon as the last instruction is under way.
+template <class Config, class Form, class Issued>
+CUTLASS_EXT_DEVICE void accumulating_loop(Sums<Config>& sums, Pipeline& pipeline,
+                                          StageOffsets offsets, int k_blocks, Issued issued) {
+  int previous = 0;
+  int block = 0;
+#pragma unroll 1
+  do {
+    pipeline.wait_until_full();
+    multiply_stage<Form>(sums, pipeline.stage(), offsets, block > 0);
+    arch::wgmma_wait<1>();
+    if (block > 0) pipeline.release(previous);
+    previous = pipeline.index();
+    pipeline.advance();
+  } while (++block < k_blocks);
+  issued();
+  arch::wgmma_wait<0>();
+  arch::pin(sums);
+  pipeline.release(previous);
+}
+
+// One stage of float32 `a` as bfloat16 planes, in the layout of wgmma's register operand.
+template <Major kMajor>
+struct SplitOperand {
+  static constexpr int kDepth = kLineBytes / sizeof(float);
+  static constexpr int kSteps = kDepth / 16;
+
+  uint32_t planes[kFloat32Planes][kSteps][4];
+
+  CUTLASS_EXT_DEVICE SplitOperand(const char* stage, int first_row) {
+    const int own_row = first_row + static_cast<int>(threadIdx.x) / kWarpSize % 4 * kFragmentRows + lane_row();
+#pragma unroll
+    for (int i = 0; i < 4 * kSteps; ++i) {
+      const float2 pair = load_pair(stage, own_row + i % 2 * 8, lane_column() + i / 2 * 8);
+      uint32_t parts[kFloat32Planes];
+      split_float32(pair.x, pair.y, parts);
+#pragma unroll
+      for (int plane = 0; plane < kFloat32Planes; ++plane) planes[plane][i / 4][i % 4] = parts[plane];
+    }
+    arch::pin(planes);
+  }
+
+  static CUTLASS_EXT_DEVICE float2 load_pair(const char* stage, int row, int k) {
+    const auto at = [&](int line, int position) {
+      return stage + swizzle<kLineBytes>(line * kLineBytes + position * static_cast<int>(sizeof(float)));
+    };
+    if constexpr (kMajor == Major::kDepth) return *reinterpret_cast<const float2*>(at(row, k));
+    const int line = row / kDepth * kDepth + k;
+    return {*reinterpret_cast<const float*>(at(line, row % kDepth)),
+            *reinterpret_cast<const float*>(at(line + 1, row % kDepth))};
+  }
+
+  // Starts sums = the six leading products of planes. The small ones go first, because the tensor
+  // cores truncate whatever is far below the running sum.
+  template <class Form, int kCount>
+  CUTLASS_EXT_DEVICE void multiply(float (&sums)[kCount], const char* b_planes) const {
+    const arch::MatrixDescriptor b(b_planes, kFloat32Planes * kDepth * kLineBytes);
+    bool accumulate = false;
+    arch::wgmma_fence();
+#pragma unroll
+    for (int order = kFloat32Planes - 1; order >= 0; --order) {
+#pragma unroll
+      for (int plane = 0; plane <= order; ++plane) {
+#pragma unroll
+        for (int step = 0; step < kSteps; ++step, accumulate = true) {
+          const int b_step = (order - plane) * kSteps + step;
+          arch::wgmma<Form>(sums, planes[plane][step], b.at(b_step * kStepBytes<Major::kRows>), accumulate);
+        }
+      }
+    }
+    arch::wgmma_commit();
+  }
+};
+
+// Starts each stage from zero and adds it to the total on the CUDA cores, which round properly.
+// Two warpgroups alternate, so that one adds while the other multiplies.
+template <class Config, class Form>
+CUTLASS_EXT_DEVICE void promoting_loop(Sums<Config>& sums, Pipeline& pipeline, StageOffsets offsets,
+                                       int k_blocks, Turns turns, bool take_turns) {
+  static_assert(Config::kSchedule != Schedule::kPingpong && sizeof(sums) == sizeof(sums[0]));
+  constexpr bool kSplits = Config::kArithmetic == Arithmetic::kFloat32;
+  const bool kAlternates = Config::kSchedule == Schedule::kCooperative && take_turns;
+#pragma unroll
+  for (float& sum : sums[0]) sum = 0;
+  if (kAlternates && turns.warpgroup == 1) turns.pass();
+#pragma unroll 1
+  for (int block = 0; block < k_blocks; ++block, pipeline.advance()) {
+    Sums<Config> stage_sums;
+    pipeline.wait_until_full();
+    if constexpr (kSplits) {
+      const SplitOperand<Form::kMajorA> a(pipeline.stage(), offsets.first_row);
+      if (kAlternates) turns.wait();
+      a.template multiply<Form>(stage_sums[0], pipeline.stage() + offsets.b);
+    } else {
+      if (kAlternates) turns.wait();
+      multiply_stage<Form>(stage_sums, pipeline.stage(), offsets, false);
+    }
+    if (kAlternates && (turns.warpgroup == 0 || block + 1 < k_blocks)) turns.pass();
+    arch::wgmma_wait<0>();
+    arch::pin(stage_sums);
+    pipeline.release(pipeline.index());
+#pragma unroll
+    for (int i = 0; i < Config::kTileN / 2; ++i) sums[0][i] += stage_sums[0][i];
+  }
+  if constexpr (kSplits) {
+#pragma unroll
+    for (float& sum : sums[0]) sum *= kSplitProductScale;
+  }
+}
+
+}  // namespace cutlass_ext::hopper

@@ -1,0 +1,97 @@
+// The ring of shared-memory stages between the producer and the consumers.
+#pragma once
+
+#include "cutlass_ext/arch/sync.cuh"
+#include "cutlass_ext/gemm/hopper/block.cuh"
+
+namespace cutlass_ext::hopper {
+
+// Each role walks the ring with a copy of its own. A stage is full once its bytes have landed,
+// and empty once every warp that reads it, in every block that shares it, has released it.
+class Pipeline {
+ public:
+  CUTLASS_EXT_DEVICE Pipeline(char* shared, const Params& params, const BlockPlace& place)
+      : ring_(shared),
+        full_(reinterpret_cast<uint64_t*>(shared + params.shared.barrier_offset)),
+        stages_(params.shared.stages),
+        stage_bytes_(params.shared.stage_bytes),
+        peers_(params.cluster.tiles()),
+        first_peer_(place.k * peers_) {}
+
+  // Called by one warp; the cluster synchronises afterwards.
+  CUTLASS_EXT_DEVICE void initialize(int reading_warps) const {
+    if (arch::lane_index() < stages_) {
+      cuda::ptx::mbarrier_init(&full_[arch::lane_index()], 1);
+      cuda::ptx::mbarrier_init(empty(arch::lane_index()), reading_warps * peers_);
+    }
+    cuda::ptx::fence_mbarrier_init(cuda::ptx::sem_release, cuda::ptx::scope_cluster);
+  }
+
+  CUTLASS_EXT_DEVICE int index() const { return index_; }
+  CUTLASS_EXT_DEVICE char* stage() const { return ring_ + index_ * stage_bytes_; }
+
+  CUTLASS_EXT_DEVICE void advance() {
+    if (++index_ == stages_) {
+      index_ = 0;
+      parity_ ^= 1;
+    }
+  }
+
+  CUTLASS_EXT_DEVICE void skip(int count) {
+    parity_ ^= (index_ + count) / stages_ % 2;
+    index_ = (index_ + count) % stages_;
+  }
+
+  // Producer: waits for the stage to be empty, and returns the barrier that its loads signal.
+  CUTLASS_EXT_DEVICE uint64_t* acquire() const {
+    arch::mbarrier_wait(empty(index_), parity_ ^ 1);
+    cuda::ptx::mbarrier_arrive_expect_tx(cuda::ptx::sem_release, cuda::ptx::scope_cta,
+                                         cuda::ptx::space_shared, &full_[index_], stage_bytes_);
+    return &full_[index_];
+  }
+
+  // Producer: a block must not exit while its peers still signal its barriers.
+  CUTLASS_EXT_DEVICE void drain() {
+    if (peers_ == 1) return;
+    for (int stage = 0; stage < stages_; ++stage, advance()) {
+      arch::mbarrier_wait(empty(index_), parity_ ^ 1);
+    }
+  }
+
+  CUTLASS_EXT_DEVICE void wait_until_full() const { arch::mbarrier_wait(&full_[index_], parity_); }
+
+  // Consumer: called by a whole warp that has finished reading stage `index`.
+  CUTLASS_EXT_DEVICE void release(int index) const {
+    if (arch::lane_index() < peers_) {
+      arch::mbarrier_arrive_at(empty(index), first_peer_ + arch::lane_index());
+    }
+  }
+
+ private:
+  CUTLASS_EXT_DEVICE uint64_t* empty(int index) const { return &full_[kMaxStages + index]; }
+
+  char* ring_;
+  uint64_t* full_;
+  int stages_;
+  int stage_bytes_;
+  int peers_;
+  int first_peer_;
+  int index_ = 0;
+  uint32_t parity_ = 0;
+};
+
+// Lets two consumer warpgroups take turns at the tensor cores.
+struct Turns {
+  static constexpr int kFirstBarrier = 2;
+
+  int warpgroup;
+
+  CUTLASS_EXT_DEVICE void wait() const {
+    arch::named_barrier_sync(kFirstBarrier + warpgroup, 2 * kWarpgroupThreads);
+  }
+  CUTLASS_EXT_DEVICE void pass() const {
+    arch::named_barrier_arrive(kFirstBarrier + 1 - warpgroup, 2 * kWarpgroupThreads);
+  }
+};
+
+}  // namespace cutlass_ext::hopper

@@ -1,0 +1,79 @@
+// What distinguishes one kernel from another, and the sizes that follow from it.
+#pragma once
+
+#include "cutlass_ext/layout/swizzle.h"
+
+namespace cutlass_ext {
+
+enum class Arithmetic : uint8_t {
+  kFloat16,
+  kBFloat16,
+  kFloat32,
+  kTf32,
+  kInt8,
+  kInt8Wide,  // 64-bit sums, for depths at which 32 bits could overflow.
+  kFp8,
+};
+
+enum class Schedule : uint8_t {
+  kDirect,       // Every warp loads and multiplies on its own, from any strides.
+  kCooperative,  // Hopper: two warpgroups share each tile.
+  kPingpong,     // Hopper: two warpgroups take turns, so one's epilogue hides behind the other.
+  kSolo,         // Hopper: one warpgroup, in a block small enough to share a multiprocessor.
+};
+
+inline constexpr int kWarpgroupThreads = 4 * kWarpSize;
+inline constexpr int kWarpgroupRows = 64;
+inline constexpr int kFragmentRows = 16;
+inline constexpr int kFloat32Planes = 3;  // bfloat16 numbers that add up to one float32.
+
+// The reduction and repair kernels work on fragments of this width.
+inline constexpr int kNarrowFragment = 32;
+
+struct KernelShape {
+  Arithmetic arithmetic;
+  Schedule schedule;
+  int tile_m;
+  int tile_n;
+
+  constexpr bool is_hopper() const { return schedule != Schedule::kDirect; }
+
+  constexpr bool splits_float32() const {
+    return is_hopper() && arithmetic == Arithmetic::kFloat32;
+  }
+
+  constexpr int element_bytes() const {
+    switch (arithmetic) {
+      case Arithmetic::kFloat32:
+      case Arithmetic::kTf32:
+        return 4;
+      case Arithmetic::kFloat16:
+      case Arithmetic::kBFloat16:
+        return 2;
+      default:
+        return 1;
+    }
+  }
+
+  constexpr int sum_bytes() const { return arithmetic == Arithmetic::kInt8Wide ? 8 : 4; }
+  constexpr int tile_k() const { return kLineBytes / element_bytes(); }
+  constexpr int tile_sum_bytes() const { return tile_m * tile_n * sum_bytes(); }
+
+  // The epilogue handles this many columns at a time: a whole line of 16-bit results if it can.
+  constexpr int fragment_columns() const {
+    const bool half_results = element_bytes() == 2 || arithmetic == Arithmetic::kFp8;
+    const bool has_spare_registers = tile_m * tile_n <= 128 * 128 * warpgroups_per_tile();
+    if (is_hopper() && half_results && has_spare_registers && tile_n % 64 == 0) return 64;
+    return tile_n < kNarrowFragment ? tile_n : kNarrowFragment;
+  }
+
+  constexpr int consumer_warpgroups() const { return schedule == Schedule::kSolo ? 1 : 2; }
+  constexpr int warpgroups_per_tile() const { return schedule == Schedule::kCooperative ? 2 : 1; }
+
+  // Registers are traded between whole warpgroups, so a trading producer needs four warps.
+  constexpr int hopper_threads() const {
+    return schedule == Schedule::kSolo ? kWarpgroupThreads + kWarpSize : 3 * kWarpgroupThreads;
+  }
+};
+
+}  // namespace cutlass_ext

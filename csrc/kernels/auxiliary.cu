@@ -1,0 +1,56 @@
+// Finds the kernels of the table, and instantiates those that run before and after them.
+#include <utility>
+
+#include "cutlass_ext/gemm/direct/kernel.cuh"
+#include "cutlass_ext/gemm/direct/reduction.cuh"
+#include "cutlass_ext/transform/repack.cuh"
+#include "kernels/entries.h"
+
+namespace cutlass_ext::kernels {
+namespace {
+
+template <Arithmetic kArithmetic>
+using FragmentConfig = KernelConfig<kArithmetic, Schedule::kDirect, kFragmentRows, kNarrowFragment>;
+
+template <Arithmetic kArithmetic>
+const void* reduction() {
+  return reinterpret_cast<const void*>(&direct::reduction_kernel<FragmentConfig<kArithmetic>>);
+}
+
+}  // namespace
+
+const void* gemm_entry(int index) {
+  return [&]<int... kUnit>(std::integer_sequence<int, kUnit...>) {
+    static constexpr decltype(&entry_in_unit<0>) kLookups[] = {&entry_in_unit<kUnit>...};
+    return kLookups[index % kUnits](index / kUnits);
+  }(std::make_integer_sequence<int, kUnits>{});
+}
+
+const void* reduction_entry(Arithmetic arithmetic) {
+  switch (arithmetic) {
+    case Arithmetic::kFloat16:
+      return reduction<Arithmetic::kFloat16>();
+    case Arithmetic::kBFloat16:
+      return reduction<Arithmetic::kBFloat16>();
+    case Arithmetic::kInt8:
+      return reduction<Arithmetic::kInt8>();
+    case Arithmetic::kInt8Wide:
+      return reduction<Arithmetic::kInt8Wide>();
+    case Arithmetic::kFp8:
+      return reduction<Arithmetic::kFp8>();
+    default:
+      return reduction<Arithmetic::kFloat32>();
+  }
+}
+
+const void* repair_entry() {
+  return reinterpret_cast<const void*>(&direct::repair_kernel<FragmentConfig<Arithmetic::kFloat32>>);
+}
+
+const void* repack_entry(int element_bytes) {
+  if (element_bytes == 1) return reinterpret_cast<const void*>(&repack::repack_kernel<uint8_t>);
+  if (element_bytes == 2) return reinterpret_cast<const void*>(&repack::repack_kernel<uint16_t>);
+  return reinterpret_cast<const void*>(&repack::repack_kernel<uint32_t>);
+}
+
+}  // namespace cutlass_ext::kernels

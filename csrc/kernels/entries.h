@@ -1,0 +1,21 @@
+// The addresses of the compiled kernels, as cudaLaunchKernelExC takes them.
+#pragma once
+
+#include "cutlass_ext/gemm/kernel_shape.h"
+
+namespace cutlass_ext::kernels {
+
+// The build compiles table_unit.cu once for each unit, which holds every kUnits-th kernel.
+inline constexpr int kUnits = CUTLASS_EXT_UNITS;
+
+template <int kUnit>
+const void* entry_in_unit(int position);
+
+// Kernel `index` of the table.
+const void* gemm_entry(int index);
+
+const void* reduction_entry(Arithmetic arithmetic);
+const void* repair_entry();
+const void* repack_entry(int element_bytes);
+
+}  // namespace cutlass_ext::kernels

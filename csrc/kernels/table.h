@@ -1,0 +1,95 @@
+// Every matrix kernel that the library holds. Adding a line adds a kernel, its test and its place
+// in the planner.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <string>
+
+#include "cutlass_ext/gemm/kernel_shape.h"
+
+namespace cutlass_ext::kernels {
+
+namespace detail {
+
+template <class... Arithmetics>
+constexpr unsigned set_of(Arithmetics... members) {
+  return ((1U << static_cast<unsigned>(members)) | ...);
+}
+
+struct Row {
+  Schedule schedule;
+  int tile_m;
+  int tile_n;
+  unsigned arithmetics;
+};
+
+inline constexpr unsigned kHalf = set_of(Arithmetic::kFloat16, Arithmetic::kBFloat16);
+inline constexpr unsigned kFloat32 = set_of(Arithmetic::kFloat32);
+inline constexpr unsigned kTf32 = set_of(Arithmetic::kTf32);
+inline constexpr unsigned kInt8 = set_of(Arithmetic::kInt8);
+inline constexpr unsigned kInt8Wide = set_of(Arithmetic::kInt8Wide);
+inline constexpr unsigned kFp8 = set_of(Arithmetic::kFp8);
+inline constexpr unsigned kAll = kHalf | kFloat32 | kTf32 | kInt8 | kFp8;
+
+// float32 and fp8 keep two sets of sums, so their tiles are narrower.
+inline constexpr Row kRows[] = {
+    {Schedule::kCooperative, 128, 256, kHalf | kTf32 | kInt8},
+    {Schedule::kCooperative, 128, 224, kHalf},
+    {Schedule::kCooperative, 128, 192, kHalf | kTf32 | kInt8},
+    {Schedule::kCooperative, 128, 160, kHalf | kFloat32 | kFp8},
+    {Schedule::kCooperative, 128, 128, kAll},
+    {Schedule::kCooperative, 128, 96, kHalf | kFloat32},
+    {Schedule::kCooperative, 128, 64, kAll},
+    {Schedule::kCooperative, 128, 32, kFloat32},
+    {Schedule::kPingpong, 128, 192, kHalf},
+    {Schedule::kPingpong, 128, 128, kHalf | kTf32 | kInt8},
+    {Schedule::kPingpong, 64, 256, kHalf},
+    {Schedule::kSolo, 64, 128, kHalf | kInt8},
+    {Schedule::kSolo, 64, 64, kAll},
+    {Schedule::kSolo, 64, 32, kAll},
+    {Schedule::kSolo, 64, 16, kHalf | kInt8},
+    {Schedule::kDirect, 64, 32, kHalf | kFloat32 | kInt8},
+    {Schedule::kDirect, 64, 16, kAll},
+    {Schedule::kDirect, 64, 8, kHalf | kFloat32 | kInt8},
+    {Schedule::kDirect, 32, 32, kAll | kInt8Wide},
+    {Schedule::kDirect, 32, 8, kHalf | kFloat32 | kInt8},
+    {Schedule::kDirect, 16, 16, kAll},
+};
+
+template <class Body>
+constexpr void for_each_shape(Body body) {
+  for (unsigned bit = 0; bit <= static_cast<unsigned>(Arithmetic::kFp8); ++bit) {
+    for (const Row& row : kRows) {
+      if ((row.arithmetics >> bit & 1U) == 0) continue;
+      body(KernelShape{static_cast<Arithmetic>(bit), row.schedule, row.tile_m, row.tile_n});
+    }
+  }
+}
+
+constexpr size_t count_shapes() {
+  size_t count = 0;
+  for_each_shape([&](const KernelShape&) { ++count; });
+  return count;
+}
+
+}  // namespace detail
+
+inline constexpr auto kTable = [] {
+  std::array<KernelShape, detail::count_shapes()> table{};
+  size_t count = 0;
+  detail::for_each_shape([&](const KernelShape& shape) { table.at(count++) = shape; });
+  return table;
+}();
+
+// For example "hopper_bf16_pingpong_128x128".
+inline std::string name_of(const KernelShape& shape) {
+  constexpr std::array kArithmetics{"f16", "bf16", "f32", "tf32", "int8", "int8wide", "fp8"};
+  constexpr std::array kSchedules{"", "", "pingpong_", "solo_"};
+  return std::string(shape.is_hopper() ? "hopper_" : "direct_") +
+         kArithmetics.at(static_cast<size_t>(shape.arithmetic)) + "_" +
+         kSchedules.at(static_cast<size_t>(shape.schedule)) + std::to_string(shape.tile_m) + "x" +
+         std::to_string(shape.tile_n);
+}
+
+}  // namespace cutlass_ext::kernels

@@ -1,0 +1,12 @@
+add_library(cutlass_ext_planner STATIC candidates.cpp cost_model.cpp describe.cpp planner.cpp)
+target_include_directories(cutlass_ext_planner PUBLIC ..)
+target_link_libraries(cutlass_ext_planner PUBLIC cutlass_ext_headers)
+
+if(CUTLASS_EXT_CUDA)
+  add_library(cutlass_ext_runtime STATIC driver.cpp gemm.cpp launch.cpp launch_hopper.cpp)
+  target_link_libraries(cutlass_ext_runtime PUBLIC
+    cutlass_ext_planner cutlass_ext_kernels CUDA::cudart_static)
+  if(CMAKE_CUDA_ARCHITECTURES MATCHES 90a)
+    target_compile_definitions(cutlass_ext_runtime PRIVATE CUTLASS_EXT_HAS_SM90A)
+  endif()
+endif()

@@ -1,0 +1,66 @@
+// One way to run a problem.
+#pragma once
+
+#include "cutlass_ext/gemm/hopper/layout.h"
+#include "cutlass_ext/gemm/problem.h"
+#include "cutlass_ext/gemm/tile_scheduler.h"
+#include "cutlass_ext/transform/repack_params.h"
+#include "kernels/table.h"
+
+namespace cutlass_ext::runtime {
+
+// Why an operand is copied before the product.
+enum class Repack : uint8_t { kNo, kMisaligned, kStrided, kNotDepthMajor, kSplit };
+
+struct OperandPlan {
+  Major major = Major::kDepth;  // As the kernel reads it.
+  Repack repack = Repack::kNo;
+  int64_t scratch_bytes = 0;
+
+  repack::Packing packing(const Operand& operand, const Problem& problem) const {
+    return {operand, major, repack == Repack::kSplit, problem.outer_batches, problem.inner_batches};
+  }
+};
+
+// Everything but `transposed` describes the problem as the kernel sees it.
+struct Plan {
+  int kernel = 0;  // Its place in the table.
+  bool transposed = false;
+  OperandPlan a;
+  OperandPlan b;
+  TileGrid grid;
+  TileOrder order;
+  int blocks = 0;
+  int blocks_per_sm = 1;
+
+  // The Hopper kernel only.
+  hopper::ClusterShape cluster;
+  hopper::StageLayout a_stage;
+  hopper::StageLayout b_stage;
+  hopper::SharedLayout shared;
+  bool stores_by_tma = false;
+  int64_t repair_flag_bytes = 0;
+
+  // The direct kernel only.
+  int team_size = 1;
+  int warps = 1;
+  int warp_bytes = 0;
+
+  double estimated_us = 0;
+
+  const KernelShape& shape() const { return kernels::kTable[kernel]; }
+  int64_t split_tiles() const { return grid.tiles() - order.whole_tiles; }
+  int64_t items() const { return order.whole_tiles + split_tiles() * order.splits; }
+
+  int64_t partial_bytes() const {
+    if (order.splits == 1) return 0;
+    return split_tiles() * order.splits * cluster.tiles() * shape().tile_sum_bytes();
+  }
+
+  // Scratch holds the copies of a and b, the partial sums and the repair flags, in that order.
+  int64_t scratch_bytes() const {
+    return a.scratch_bytes + b.scratch_bytes + partial_bytes() + repair_flag_bytes;
+  }
+};
+
+}  // namespace cutlass_ext::runtime

@@ -1,0 +1,98 @@
+#include "runtime/planner.h"
+
+#include <algorithm>
+#include <limits>
+#include <optional>
+
+namespace cutlass_ext::runtime {
+namespace {
+
+constexpr int64_t kNoLimit = std::numeric_limits<int64_t>::max();
+constexpr int64_t kMaxTiles = int64_t{1} << 30;
+constexpr int kSmallestTile = 8;
+constexpr int kCutAlignment = 256;  // Keeps the second half aligned, and tiles whole.
+
+using Extent = int Problem::*;
+constexpr std::array<Extent, 4> kExtents{&Problem::outer_batches, &Problem::inner_batches,
+                                         &Problem::m, &Problem::n};
+
+// The direct kernel needs no scratch, so there is always a plan.
+Plan cheapest(const Problem& problem, const Device& device, int64_t scratch_limit) {
+  Plan best;
+  best.estimated_us = std::numeric_limits<double>::infinity();
+  for_each_candidate(problem, device, [&](const Plan& plan) {
+    if (plan.estimated_us < best.estimated_us && plan.scratch_bytes() <= scratch_limit) best = plan;
+  });
+  return best;
+}
+
+std::array<Problem, 2> halve(const Problem& problem, Extent extent) {
+  const int whole = problem.*extent;
+  const int cut = whole > kCutAlignment ? round_up(whole / 2, kCutAlignment) : ceil_div(whole, 2);
+  const auto along = [&](Extent other) { return extent == other ? cut : 0; };
+  const BatchCoord batch{along(&Problem::outer_batches), along(&Problem::inner_batches)};
+  std::array halves{problem, problem};
+  halves[0].*extent = cut;
+  halves[1].*extent = whole - cut;
+  halves[1].a = problem.a.starting_at(batch, along(&Problem::m), 0);
+  halves[1].b = problem.b.starting_at(batch, 0, along(&Problem::n));
+  for (auto view : Problem::kResultShaped) {
+    halves[1].*view = (problem.*view).starting_at(batch, along(&Problem::m), along(&Problem::n));
+  }
+  return halves;
+}
+
+// The extent whose halving saves the most scratch, if any saves a good part of it.
+std::optional<Extent> best_cut(const Problem& problem, const Device& device, int64_t scratch) {
+  std::optional<Extent> best;
+  int64_t least = scratch / 8 * 7;
+  for (const Extent extent : kExtents) {
+    if (problem.*extent == 1) continue;
+    const int64_t bytes = cheapest(halve(problem, extent)[0], device, kNoLimit).scratch_bytes();
+    if (bytes < least) {
+      least = bytes;
+      best = extent;
+    }
+  }
+  return best;
+}
+
+bool has_too_many_tiles(const Problem& problem) {
+  const int64_t per_batch =
+      int64_t{ceil_div(problem.m, kSmallestTile)} * ceil_div(problem.n, kSmallestTile);
+  return per_batch > kMaxTiles / problem.batches();
+}
+
+}  // namespace
+
+std::vector<Plan> ranked_candidates(const Problem& problem, const Device& device) {
+  std::vector<Plan> plans;
+  if (has_too_many_tiles(problem)) return plans;
+  for_each_candidate(problem, device, [&](const Plan& plan) {
+    if (plan.scratch_bytes() <= kMaxScratchBytes) plans.push_back(plan);
+  });
+  std::ranges::stable_sort(plans, {}, &Plan::estimated_us);
+  return plans;
+}
+
+std::vector<Piece> plan(const Problem& problem, const Device& device) {
+  std::vector<Piece> pieces;
+  std::vector<Problem> pending{problem};
+  while (!pending.empty()) {
+    const Problem piece = pending.back();
+    pending.pop_back();
+    std::optional<Extent> cut;
+    if (has_too_many_tiles(piece)) {
+      cut = std::ranges::max(kExtents, {}, [&](Extent extent) { return piece.*extent; });
+    } else if (const Plan best = cheapest(piece, device, kNoLimit);
+               best.scratch_bytes() <= kMaxScratchBytes) {
+      pieces.push_back({piece, best});
+    } else if (cut = best_cut(piece, device, best.scratch_bytes()); !cut) {
+      pieces.push_back({piece, cheapest(piece, device, kMaxScratchBytes)});
+    }
+    if (cut) std::ranges::copy(halve(piece, *cut), std::back_inserter(pending));
+  }
+  return pieces;
+}
+
+}  // namespace cutlass_ext::runtime
