@@ -3,6 +3,7 @@
 
 #include "cutlass_ext/gemm/direct/kernel.cuh"
 #include "cutlass_ext/gemm/direct/reduction.cuh"
+#include "cutlass_ext/transform/activation_backward.cuh"
 #include "cutlass_ext/transform/repack.cuh"
 #include "kernels/entries.h"
 
@@ -15,6 +16,12 @@ using FragmentConfig = KernelConfig<kArithmetic, Schedule::kDirect, kFragmentRow
 template <Arithmetic kArithmetic>
 const void* reduction() {
   return reinterpret_cast<const void*>(&direct::reduction_kernel<FragmentConfig<kArithmetic>>);
+}
+
+template <class T>
+const void* gradient_kernel(bool is_aligned) {
+  return is_aligned ? reinterpret_cast<const void*>(&activation_backward::gradient_kernel<T, kChunkBytes / sizeof(T)>)
+                    : reinterpret_cast<const void*>(&activation_backward::gradient_kernel<T, 1>);
 }
 
 }  // namespace
@@ -45,6 +52,11 @@ const void* reduction_entry(Arithmetic arithmetic) {
 
 const void* repair_entry() {
   return reinterpret_cast<const void*>(&direct::repair_kernel<FragmentConfig<Arithmetic::kFloat32>>);
+}
+
+const void* activation_backward_entry(DType dtype, bool is_aligned) {
+  if (dtype == DType::kFloat16) return gradient_kernel<__half>(is_aligned);
+  return dtype == DType::kBFloat16 ? gradient_kernel<__nv_bfloat16>(is_aligned) : gradient_kernel<float>(is_aligned);
 }
 
 const void* repack_entry(int element_bytes) {

@@ -1,6 +1,7 @@
 // The addresses of the compiled kernels, as cudaLaunchKernelExC takes them.
 #pragma once
 
+#include "cutlass_ext/dtype.h"
 #include "cutlass_ext/gemm/kernel_shape.h"
 
 namespace cutlass_ext::kernels {
@@ -16,6 +17,7 @@ const void* gemm_entry(int index);
 
 const void* reduction_entry(Arithmetic arithmetic);
 const void* repair_entry();
+const void* activation_backward_entry(DType dtype, bool is_aligned);
 const void* repack_entry(int element_bytes);
 
 }  // namespace cutlass_ext::kernels

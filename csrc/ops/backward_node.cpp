@@ -36,6 +36,8 @@ class GemmBackward : public torch::autograd::TraceableFunction {
 
   std::string name() const override { return "CutlassExtGemmBackward"; }
 
+  void will_release_variables() override { is_last_call_ = true; }
+
   void release_variables() override {
     const std::lock_guard lock(mutex_);
     for (SavedVariable& variable : saved_) variable.reset_data();
@@ -66,7 +68,7 @@ class GemmBackward : public torch::autograd::TraceableFunction {
                               const variable_list& grads, const std::vector<c10::IValue>& values) {
       SavedTensors saved;
       for (int slot = 0; slot < kSavedCount; ++slot) saved[slot] = values[slot].toTensor();
-      return input_gradients(grads, saved, settings, wanted);
+      return input_gradients(grads, std::move(saved), settings, wanted);
     };
     const auto& compiler = compiled::getPyCompilerInterface();
     const std::string function = compiler->bind_function(
@@ -84,7 +86,9 @@ class GemmBackward : public torch::autograd::TraceableFunction {
  protected:
   variable_list apply(variable_list&& grads) override {
     const std::lock_guard lock(mutex_);
-    return input_gradients(grads, unpack(), settings_, wanted());
+    SavedTensors tensors = unpack();
+    if (is_last_call_) saved_[kSavedSlope].reset_data();
+    return input_gradients(std::move(grads), std::move(tensors), settings_, wanted());
   }
 
  private:
@@ -103,6 +107,7 @@ class GemmBackward : public torch::autograd::TraceableFunction {
 
   BackwardSettings settings_;
   std::array<SavedVariable, kSavedCount> saved_;
+  bool is_last_call_ = false;
 };
 
 }  // namespace

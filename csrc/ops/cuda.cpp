@@ -68,6 +68,40 @@ void gemm_with_plan(const Tensor& out, CUTLASS_EXT_GEMM_PARAMETERS, int64_t cand
                    c10::checked_convert<int>(candidate, "candidate"));
 }
 
+// The contract is in activation_backward.cpp.
+TensorPair activation_backward_on_cuda(const Tensor& grad, const OptionalTensor& saved,
+                                       std::string_view activation_name, OptionalDType bias_dtype) {
+  const Activation activation = parse_activation(activation_name);
+  const bool has_activation = activation != Activation::kNone;
+  const auto is_float = [](at::ScalarType dtype) { return dtype == at::kHalf || dtype == at::kBFloat16 || dtype == at::kFloat; };
+  TORCH_CHECK(grad.dim() > 0 && grad.size(-1) <= kMaxExtent && is_float(grad.scalar_type()) && is_float(bias_dtype.value_or(at::kFloat)),
+              "grad must be a float16, bfloat16 or float32 tensor of [..., N], but is ", grad.toString(), " of ", grad.sizes());
+  TORCH_CHECK(!has_activation || (saved && saved->is_same_size(grad) && saved->options().type_equal(grad.options()) && saved->device() == grad.device()),
+              "saved must have the shape, dtype and device of grad");
+  LaunchScope scope(grad.device());
+  const auto empty = [&](bool needed, at::IntArrayRef sizes, at::ScalarType dtype) -> Tensor {
+    return at::detail::empty_cuda(needed ? sizes : 0, dtype, grad.device(), std::nullopt);
+  };
+  const int64_t columns = grad.size(-1);
+  Tensor through = empty(has_activation, grad.sizes(), grad.scalar_type());
+  Tensor sums = empty(bias_dtype.has_value(), columns, bias_dtype.value_or(grad.scalar_type()));
+  if (columns == 0) return {through, sums};
+  const Tensor dense_grad = grad.contiguous();
+  const Tensor dense_saved = has_activation ? saved->contiguous() : Tensor();
+  runtime::backward_through_epilogue(
+      {.gradient = dense_grad.const_data_ptr(),
+       .saved = has_activation ? dense_saved.const_data_ptr() : nullptr,
+       .through = through.mutable_data_ptr(),
+       .sums = sums.mutable_data_ptr(),
+       .rows = grad.numel() / columns,
+       .columns = static_cast<int>(columns),
+       .dtype = lower_dtype(grad.scalar_type()),
+       .sum_dtype = lower_dtype(sums.scalar_type()),
+       .activation = activation},
+      scope.context());
+  return {through, sums};
+}
+
 std::vector<std::string> kernel_names() {
   return runtime::kernel_names(c10::cuda::current_device());
 }
@@ -76,6 +110,7 @@ std::vector<std::string> kernel_names() {
 
 TORCH_LIBRARY_IMPL(cutlass_ext, CUDA, library) {
   Kernels<CudaBackend>::add_to(library);
+  library.impl("_activation_backward", TORCH_FN(activation_backward_on_cuda));
   library.impl("_explain", TORCH_FN(explain_on_cuda));
   library.impl("_plans", TORCH_FN(plans));
   library.impl("_gemm_with_plan", TORCH_FN(gemm_with_plan));

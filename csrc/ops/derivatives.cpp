@@ -128,7 +128,7 @@ BackwardSettings BackwardSettings::of(const Arguments& args) {
           .activation = args.activation};
 }
 
-std::vector<Tensor> input_gradients(at::TensorList grads, const SavedTensors& saved,
+std::vector<Tensor> input_gradients(std::vector<Tensor> grads, SavedTensors saved,
                                     const BackwardSettings& settings,
                                     std::array<bool, kInputCount> wanted) {
   // Backward keeps forward's precision even when it is started inside an autocast region.
@@ -140,6 +140,8 @@ std::vector<Tensor> input_gradients(at::TensorList grads, const SavedTensors& sa
       epilogue_gradients(grads, saved[kSavedSlope], form, settings.activation,
                          wanted[kInputBias] ? settings.bias_dtype : std::nullopt);
   if (!grad.defined()) return gradients;
+  grads.clear();
+  saved[kSavedSlope].reset();
 
   // The engine sums a gradient over the dimensions of `c` that were broadcast.
   if (wanted[kInputC]) {

@@ -46,8 +46,9 @@ inline const Tensor& slope_source(Activation activation, const TensorPair& resul
   return needs_preactivation(activation) ? std::get<1>(results) : std::get<0>(results);
 }
 
-// Reverse mode. `grads` belong to the result and, if there is one, the pre-activation.
-std::vector<Tensor> input_gradients(at::TensorList grads, const SavedTensors& saved,
+// Reverse mode. `grads` belong to the result and, if there is one, the pre-activation. They
+// and the slope's source are let go before the products allocate, as separate nodes would do.
+std::vector<Tensor> input_gradients(std::vector<Tensor> grads, SavedTensors saved,
                                     const BackwardSettings& settings,
                                     std::array<bool, kInputCount> wanted);
 

@@ -14,29 +14,6 @@ constexpr std::array<TensorView Problem::*, Lowering::kViewCount> kViews = {
     &Problem::a,    &Problem::b,       &Problem::out,     &Problem::c,
     &Problem::bias, &Problem::scale_a, &Problem::scale_b, &Problem::preactivation};
 
-DType lower_dtype(at::ScalarType dtype) {
-  switch (dtype) {
-    case at::kHalf:
-      return DType::kFloat16;
-    case at::kBFloat16:
-      return DType::kBFloat16;
-    case at::kFloat:
-      return DType::kFloat32;
-    case at::kChar:
-      return DType::kInt8;
-    case at::kInt:
-      return DType::kInt32;
-    case at::kFloat8_e4m3fn:
-      return DType::kE4M3;
-    case at::kFloat8_e5m2:
-      return DType::kE5M2;
-    default:
-      TORCH_CHECK_NOT_IMPLEMENTED(false, "cutlass_ext: operands of dtype ", dtype_name(dtype),
-                                  " are not implemented on CUDA, expected float16, bfloat16, "
-                                  "float32, int8, float8_e4m3fn or float8_e5m2");
-  }
-}
-
 // A tensor, and which of a matrix's two dimensions its shape ends with.
 struct Source {
   const Tensor& tensor;
@@ -141,6 +118,29 @@ bool pytorch_asks_for_tf32() {
 }
 
 }  // namespace
+
+DType lower_dtype(at::ScalarType dtype) {
+  switch (dtype) {
+    case at::kHalf:
+      return DType::kFloat16;
+    case at::kBFloat16:
+      return DType::kBFloat16;
+    case at::kFloat:
+      return DType::kFloat32;
+    case at::kChar:
+      return DType::kInt8;
+    case at::kInt:
+      return DType::kInt32;
+    case at::kFloat8_e4m3fn:
+      return DType::kE4M3;
+    case at::kFloat8_e5m2:
+      return DType::kE5M2;
+    default:
+      TORCH_CHECK_NOT_IMPLEMENTED(false, "cutlass_ext: operands of dtype ", dtype_name(dtype),
+                                  " are not implemented on CUDA, expected float16, bfloat16, "
+                                  "float32, int8, float8_e4m3fn or float8_e5m2");
+  }
+}
 
 Lowering::Lowering(const Call& call) {
   const Arguments& args = call.args;

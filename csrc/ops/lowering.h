@@ -6,6 +6,9 @@
 
 namespace cutlass_ext::ops {
 
+// Throws for a dtype that has no CUDA kernel.
+DType lower_dtype(at::ScalarType dtype);
+
 // A call is one Problem, unless more than two of its batch dimensions can neither merge with each
 // other nor fold into M or N. Then it is several that differ only in their addresses.
 class Lowering {

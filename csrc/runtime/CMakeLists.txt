@@ -3,7 +3,8 @@ target_include_directories(cutlass_ext_planner PUBLIC ..)
 target_link_libraries(cutlass_ext_planner PUBLIC cutlass_ext_headers)
 
 if(CUTLASS_EXT_CUDA)
-  add_library(cutlass_ext_runtime STATIC driver.cpp gemm.cpp launch.cpp launch_hopper.cpp)
+  add_library(cutlass_ext_runtime STATIC
+    activation_backward.cpp driver.cpp gemm.cpp launch.cpp launch_hopper.cpp)
   target_link_libraries(cutlass_ext_runtime PUBLIC
     cutlass_ext_planner cutlass_ext_kernels CUDA::cudart_static)
   if(CMAKE_CUDA_ARCHITECTURES MATCHES 90a)

@@ -63,6 +63,15 @@ OperandPlan plan_operand(const Operand& operand, bool is_b, const Problem& probl
   return plan;
 }
 
+// A large copy of what an operand broadcasts is never worth its memory.
+bool is_expanded(const Operand& operand, const OperandPlan& plan) {
+  constexpr int64_t kSmallCopyBytes = 16 << 20;
+  const TensorView lines = operand.lines(plan.major);
+  const bool repeats = (lines.column_stride == 0 && operand.line_length(plan.major) > 1 && lines.row_stride != 0) ||
+                       (plan.repack == Repack::kSplit && (lines.row_stride == 0 || lines.column_stride == 0) && std::min(operand.rows, operand.depth) > 1);
+  return repeats && plan.scratch_bytes > kSmallCopyBytes;
+}
+
 bool can_store_by_tma(const Problem& problem) {
   const auto is_aligned = [&](const TensorView& view) {
     return !view || Operand{view, problem.m, problem.n}.is_aligned(Major::kDepth);
@@ -125,6 +134,7 @@ class Enumerator {
   void add_hopper() {
     plan_.a = plan_operand(problem_.operand_a(), false, problem_, shape());
     plan_.b = plan_operand(problem_.operand_b(), true, problem_, shape());
+    if (is_expanded(problem_.operand_a(), plan_.a) || is_expanded(problem_.operand_b(), plan_.b)) return;
     plan_.b_stage = hopper::StageLayout::of_b(shape(), plan_.b.major);
     plan_.stores_by_tma = can_store_by_tma(problem_);
     if (shape().splits_float32()) {
@@ -182,9 +192,10 @@ class Enumerator {
     };
     const int warp_result_bytes = shape().tile_m * shape().tile_n * result_bytes / (4 * shape().warpgroups_per_tile());
     const int wanted = ceil_div(warp_result_bytes, layout(1).panel_bytes);
-    const int most = plan_.stores_by_tma ? std::min(static_cast<int>(std::bit_ceil(static_cast<unsigned>(wanted))), kMaxPanels) : 1;
+    const int fewest = plan_.stores_by_tma ? 2 : 1;
+    const int most = plan_.stores_by_tma ? std::clamp(static_cast<int>(std::bit_ceil(static_cast<unsigned>(wanted))), fewest, kMaxPanels) : 1;
     int stages = 1;
-    for (int panels = most; panels >= std::max(most / 4, 1); panels /= 2) {
+    for (int panels = most; panels >= fewest; panels /= 2) {
       plan_.shared = layout(panels);
       if (plan_.shared.stages <= stages || plan_.shared.stages < std::min(useful_stages, 3) ||
           plan_.shared.bytes() > device_.shared_budget(plan_.blocks_per_sm)) {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "cutlass_ext/gemm/problem.h"
+#include "cutlass_ext/transform/activation_backward_params.h"
 
 namespace cutlass_ext::runtime {
 
@@ -25,6 +26,9 @@ struct Context {
 
 // Enqueues the product. `candidate` indexes describe_candidates() and overrides the planner.
 void gemm(const Problem& problem, const Context& context, std::optional<int> candidate = {});
+
+// Enqueues the pass over a layer's gradient. It chooses `slice_rows`; `sums` is one row.
+void backward_through_epilogue(activation_backward::Params params, const Context& context);
 
 // The planner's choice as a JSON object.
 std::string describe_plan(const Problem& problem, const Context& context);

@@ -64,7 +64,7 @@ void launch_repair(const Problem& problem, const RepairFlags& flags, const Queue
   direct::Params params = direct_params(problem, shape);
   params.teams = teams_of(direct::kMaxWarps, direct::Teams::bytes_per_warp(shape, 2 * (params.a.stage_bytes + params.b.stage_bytes)));
   params.scheduler = {grid, {.whole_tiles = tiles}};
-  params.repair_flags = flags.data;
+  params.flags = flags;
   // An odd count spreads a column of flagged tiles over all blocks.
   const int blocks = std::min(tiles, (current_device(queue.device).sms - 1) | 1);
   queue.launch(kernels::repair_entry(), warps_shape(blocks, direct::kMaxWarps, params.teams), &params);

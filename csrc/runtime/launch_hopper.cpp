@@ -7,11 +7,6 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-uint64_t policy(const char* name) {
-  constexpr uint64_t kPolicies[] = {0x1000000000000000, 0x12F0000000000000, 0x14F0000000000000};
-  return kPolicies[knob(name, 0)];
-}
-
 // The operand's lines where the kernel will read them. Sets up `job` if that is a copy.
 MappedTensor locate(const Operand& operand, const OperandPlan& plan, const Problem& problem,
                     void* scratch, repack::Job& job) {
@@ -26,11 +21,23 @@ MappedTensor locate(const Operand& operand, const OperandPlan& plan, const Probl
   return tensor;
 }
 
-void describe_operand(const MappedTensor& tensor, const hopper::StageLayout& stage, int sharers,
-                      const KernelShape& shape, hopper::OperandParams& params, CUtensorMap& map) {
-  params = {stage, stage.lines / sharers, tensor.view.inner_stride != 0 ? 1 : 0,
-            tensor.view.outer_stride != 0 ? 1 : 0, tensor.view.dtype};
-  map = make_tensor_map(tensor, params.slice_lines, stage.line_elements, shape.arithmetic == Arithmetic::kTf32);
+void describe_operand(int index, const MappedTensor& tensor, const Plan& plan, const Device& device, hopper::Params& params) {
+  const bool is_a = index == 0;
+  const int sharers = is_a ? plan.cluster.n : plan.cluster.m;
+  hopper::OperandParams& operand = params.operands[index];
+  operand.stage = is_a ? plan.a_stage : plan.b_stage;
+  operand.stage_offset = is_a ? 0 : plan.a_stage.bytes();
+  operand.slice_lines = operand.stage.lines / sharers;
+  for (int sharer = 0; sharer < sharers; ++sharer) operand.receivers |= 1 << (sharer * (is_a ? plan.cluster.m : 1));
+  operand.inner_step = tensor.view.inner_stride != 0 ? 1 : 0;
+  operand.outer_step = tensor.view.outer_stride != 0 ? 1 : 0;
+  operand.dtype = tensor.view.dtype;
+  const bool is_read_once = (is_a ? plan.grid.columns : plan.grid.rows) == 1;
+  const bool streams = is_read_once && tensor.rows * tensor.columns * size_of(operand.dtype) > device.l2_bytes / 8;
+  if (streams ? knob("K_STREAM", 1) : knob(is_a ? "K_PA" : "K_PB", 0)) operand.policy = hopper::kEvictFirst;
+  operand.early_k_blocks = streams ? knob("K_EARLY", 0) : knob("K_EARLY2", 0);
+  params.operand_maps[index] = make_tensor_map(tensor, operand.slice_lines, operand.stage.line_elements,
+                                               plan.shape().arithmetic == Arithmetic::kTf32);
 }
 
 }  // namespace
@@ -47,8 +54,8 @@ void launch_hopper(const Problem& problem, const Plan& plan, const EpilogueParam
   }
 
   hopper::Params params{};
-  describe_operand(a, plan.a_stage, plan.cluster.n, shape, params.a, params.a_map);
-  describe_operand(b, plan.b_stage, plan.cluster.m, shape, params.b, params.b_map);
+  describe_operand(0, a, plan, current_device(queue.device), params);
+  describe_operand(1, b, plan, current_device(queue.device), params);
   for (const int output : {EpilogueParams::kPreactivation, EpilogueParams::kResult}) {
     const TensorView& view = epilogue.outputs[output];
     if (!plan.stores_by_tma || !view) continue;
@@ -61,12 +68,8 @@ void launch_hopper(const Problem& problem, const Plan& plan, const EpilogueParam
   TileOrder order = plan.order;
   order.band_rows = knob("K_BAND", order.band_rows);
   params.scheduler = {plan.grid, order};
-  params.early_k_blocks = std::min(plan.shared.stages, knob("K_EARLY", 32)) * knob("K_EARLYX", 1);
-  params.take_turns = knob("K_TURNS", 1);
-  params.a.policy = policy("K_PA");
-  params.b.policy = policy("K_PB");
-  params.store_policy = policy("K_PS");
   params.stores_by_tma = plan.stores_by_tma;
+  params.finishes_lightly = epilogue.is_light && plan.stores_by_tma && plan.cluster.k == 1;
   params.partials = partials;
   params.epilogue = epilogue;
   const dim3 cluster(plan.cluster.m, plan.cluster.n, plan.cluster.k);

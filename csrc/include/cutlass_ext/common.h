@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #ifdef __CUDACC__
 #define CUTLASS_EXT_HOST_DEVICE __host__ __device__ __forceinline__
@@ -13,6 +14,11 @@
 namespace cutlass_ext {
 
 inline constexpr int kWarpSize = 32;
+
+template <int kBytes>
+using UnsignedOfSize = std::conditional_t<
+    kBytes <= 2, std::conditional_t<kBytes == 1, uint8_t, uint16_t>,
+    std::conditional_t<kBytes == 4, uint32_t, uint64_t>>;
 
 template <class T, class U>
 CUTLASS_EXT_HOST_DEVICE constexpr auto ceil_div(T value, U divisor) {

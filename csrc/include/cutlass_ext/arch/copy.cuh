@@ -19,9 +19,9 @@ CUTLASS_EXT_DEVICE void prefetch_tensor_map(const CUtensorMap* map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory");
 }
 
-CUTLASS_EXT_DEVICE void tma_prefetch(const CUtensorMap* map, BoxCoord at) {
-  asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, %3, %4}];" ::"l"(map),
-               "r"(at.x), "r"(at.y), "r"(at.inner), "r"(at.outer)
+CUTLASS_EXT_DEVICE void tma_prefetch(const CUtensorMap* map, BoxCoord at, uint64_t policy) {
+  asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global.L2::cache_hint [%0, {%1, %2, %3, %4}], %5;" ::"l"(map),
+               "r"(at.x), "r"(at.y), "r"(at.inner), "r"(at.outer), "l"(policy)
                : "memory");
 }
 
@@ -47,13 +47,9 @@ CUTLASS_EXT_DEVICE void tma_multicast(void* box, const CUtensorMap* map, BoxCoor
       : "memory");
 }
 
-CUTLASS_EXT_DEVICE void tma_store(const CUtensorMap* map, BoxCoord at, const void* box,
-                                  uint64_t policy) {
-  asm volatile(
-      "cp.async.bulk.tensor.4d.global.shared::cta.bulk_group.L2::cache_hint"
-      " [%0, {%1, %2, %3, %4}], [%5], %6;" ::"l"(map),
-      "r"(at.x), "r"(at.y), "r"(at.inner), "r"(at.outer), "r"(shared_address(box)), "l"(policy)
-      : "memory");
+CUTLASS_EXT_DEVICE void tma_store(const CUtensorMap* map, BoxCoord at, const void* box) {
+  cuda::ptx::cp_async_bulk_tensor(cuda::ptx::space_global, cuda::ptx::space_shared, map,
+                                  {at.x, at.y, at.inner, at.outer}, box);
   cuda::ptx::cp_async_bulk_commit_group();
 }
 
@@ -61,6 +57,19 @@ CUTLASS_EXT_DEVICE void tma_store(const CUtensorMap* map, BoxCoord at, const voi
 template <int kUnread>
 CUTLASS_EXT_DEVICE void tma_store_wait() {
   cuda::ptx::cp_async_bulk_wait_group_read(cuda::ptx::n32_t<kUnread>{});
+}
+
+#if __CUDA_ARCH__ >= 900
+inline constexpr bool kHasStoreMatrices = true;
+#else
+inline constexpr bool kHasStoreMatrices = false;
+#endif
+
+// Stores four 8 x 8 matrices of 16-bit elements. Lane i gives the address of their i-th row.
+CUTLASS_EXT_DEVICE void store_matrices(void* row, uint32_t m0, uint32_t m1, uint32_t m2, uint32_t m3) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(row)),
+               "r"(m0), "r"(m1), "r"(m2), "r"(m3)
+               : "memory");
 }
 
 // Fills 16 bytes of shared memory: the first `bytes` from `source`, the rest with zeros.

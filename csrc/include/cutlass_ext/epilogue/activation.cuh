@@ -1,4 +1,4 @@
-// Activation functions. All of them keep a NaN.
+// Activation functions. All of them keep a NaN. `backward` multiplies a gradient by the slope.
 #pragma once
 
 #include "cutlass_ext/gemm/problem.h"
@@ -7,17 +7,26 @@ namespace cutlass_ext {
 
 CUTLASS_EXT_DEVICE float sigmoid(float x) { return __fdividef(1.0F, 1.0F + __expf(-x)); }
 
+CUTLASS_EXT_DEVICE float max_or_nan(float x, float y) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
+  return x;
+}
+
 struct Relu {
-  template <class T>
-  static CUTLASS_EXT_DEVICE T value(T x) {
-    return x < T{0} ? T{0} : x;
+  static CUTLASS_EXT_DEVICE float value(float x) { return max_or_nan(x, 0); }
+  static CUTLASS_EXT_DEVICE float backward(float gradient, float result) {
+    return result <= 0 ? 0 : gradient;
   }
 };
 
 struct Gelu {
   static constexpr float kSqrtHalf = 0.70710678118654752F;
+  static constexpr float kDensityAtZero = 0.3989422804014327F;
 
   static CUTLASS_EXT_DEVICE float value(float x) { return 0.5F * x * (1.0F + erff(x * kSqrtHalf)); }
+  static CUTLASS_EXT_DEVICE float backward(float gradient, float x) {
+    return gradient * (0.5F * (1.0F + erff(x * kSqrtHalf)) + x * kDensityAtZero * __expf(-0.5F * x * x));
+  }
 };
 
 // (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and does not cancel for negative u.
@@ -28,10 +37,18 @@ struct GeluTanh {
   static CUTLASS_EXT_DEVICE float value(float x) {
     return x * sigmoid(x * (kLinear + kCubic * x * x));
   }
+  static CUTLASS_EXT_DEVICE float backward(float gradient, float x) {
+    const float gate = sigmoid(x * (kLinear + kCubic * x * x));
+    return gradient * (gate + x * gate * (1 - gate) * (kLinear + 3 * kCubic * x * x));
+  }
 };
 
 struct Silu {
   static CUTLASS_EXT_DEVICE float value(float x) { return x * sigmoid(x); }
+  static CUTLASS_EXT_DEVICE float backward(float gradient, float x) {
+    const float gate = sigmoid(x);
+    return gradient * gate * (1 + x * (1 - gate));
+  }
 };
 
 // Calls `body` with the activation's functor, unless there is none. Branching here, outside the

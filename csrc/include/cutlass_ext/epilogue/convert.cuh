@@ -3,7 +3,6 @@
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
-#include <cuda/std/bit>
 #include <cuda/std/type_traits>
 
 #include "cutlass_ext/epilogue/fragment.cuh"
@@ -21,17 +20,18 @@ CUTLASS_EXT_DEVICE int8_t saturate(int32_t value) {
   return static_cast<int8_t>(min(max(value, INT8_MIN), INT8_MAX));
 }
 
-// Writes two neighbouring results with one store.
+// Two neighbouring results, as the bits to store.
 template <class Result, class Value>
-CUTLASS_EXT_DEVICE void store_rounded(void* destination, Value first, Value second) {
+CUTLASS_EXT_DEVICE auto round_pair(Value first, Value second) {
+  const auto bits = [](auto pair) { return reinterpret_cast<const UnsignedOfSize<sizeof(pair)>&>(pair); };
   if constexpr (cuda::std::is_same_v<Result, __half>) {
-    *static_cast<__half2*>(destination) = __floats2half2_rn(first, second);
+    return bits(__floats2half2_rn(first, second));
   } else if constexpr (cuda::std::is_same_v<Result, __nv_bfloat16>) {
-    *static_cast<__nv_bfloat162*>(destination) = __floats2bfloat162_rn(first, second);
+    return bits(__floats2bfloat162_rn(first, second));
   } else if constexpr (cuda::std::is_same_v<Result, int8_t>) {
-    *static_cast<Pair<int8_t>*>(destination) = {saturate(first), saturate(second)};
+    return bits(Pair<int8_t>{saturate(first), saturate(second)});
   } else {
-    *static_cast<Pair<Result>*>(destination) = {first, second};
+    return bits(Pair<Result>{first, second});
   }
 }
 

@@ -49,6 +49,14 @@ struct Fragment {
     return values[4 * group + 2 * half + neighbour];
   }
 
+  template <int kWidth>
+  CUTLASS_EXT_DEVICE Fragment<T, kWidth> columns_from(int first_column) const {
+    Fragment<T, kWidth> part;
+#pragma unroll
+    for (int i = 0; i < part.kSize; ++i) part.values[i] = values[first_column / 2 + i];
+    return part;
+  }
+
   // Partial sums keep the register layout in memory, so that every access is a coalesced Quad.
   CUTLASS_EXT_DEVICE void store_partial(Quad<T>* partial) const {
 #pragma unroll

@@ -1,7 +1,7 @@
 // The epilogue's arguments, reduced to a list of steps.
 #pragma once
 
-#include <cstdlib>
+#include <algorithm>
 
 #include "cutlass_ext/gemm/kernel_shape.h"
 #include "cutlass_ext/gemm/problem.h"
@@ -18,7 +18,7 @@ struct Coefficient {
 struct EpilogueTerm {
   TensorView view;
   Coefficient coefficient;
-  bool multiplies = false;
+  bool is_regular = false;  // Constant along its rows, or readable in aligned pairs.
 };
 
 // One byte for each narrow fragment of the result, set where the sums are not finite.
@@ -27,6 +27,10 @@ struct RepairFlags {
   int rows = 0;
   int columns = 0;
   int inner_batches = 0;
+
+  CUTLASS_EXT_HOST_DEVICE uint8_t& at(BatchCoord batch, int row, int column) const {
+    return data[((batch.outer * inner_batches + batch.inner) * rows + row) * columns + column];
+  }
 };
 
 struct EpilogueParams {
@@ -35,10 +39,13 @@ struct EpilogueParams {
 
   int m = 0;
   int n = 0;
+  int scale_count = 0;  // The first terms multiply; the others are added.
   int term_count = 0;
   Coefficient alpha;
   Activation activation = Activation::kNone;
   bool is_integer = false;
+  bool is_identity = false;  // The sums are only rounded.
+  bool is_light = false;     // Within what light_epilogue() does.
   TensorView outputs[2];
   EpilogueTerm terms[4];
   RepairFlags repair;
@@ -54,16 +61,41 @@ struct EpilogueParams {
     const auto coefficient = [&](double value) {
       return Coefficient{static_cast<float>(value), is_integer ? static_cast<int32_t>(value) : 0};
     };
-    const auto append = [&](const TensorView& view, double factor, bool multiplies) {
-      if (view) terms[term_count++] = {view, coefficient(factor), multiplies};
+    const auto append = [&](const TensorView& view, double factor) {
+      if (view) terms[term_count++] = {view, coefficient(factor), is_regular(view)};
     };
     alpha = coefficient(problem.alpha);
     if (problem.alpha != 0) {
-      append(problem.scale_a, 1, true);
-      append(problem.scale_b, 1, true);
+      append(problem.scale_a, 1);
+      append(problem.scale_b, 1);
     }
-    if (problem.beta != 0) append(problem.c, problem.beta, false);
-    append(problem.bias, 1, false);
+    scale_count = term_count;
+    if (problem.beta != 0) append(problem.c, problem.beta);
+    append(problem.bias, 1);
+    is_identity = problem.alpha == 1 && term_count == 0 && activation == Activation::kNone && !problem.preactivation;
+    is_light = is_integer ? is_identity && problem.out.dtype == DType::kInt32 : is_affine(problem);
+  }
+
+ private:
+  // Scales by row, for 8-bit operands one scale by column, a bias and at most ReLU.
+  bool is_affine(const Problem& problem) const {
+    const auto runs_across = [](const EpilogueTerm& term) { return term.view.column_stride != 0; };
+    const auto is_row_vector = [&](const EpilogueTerm& term) {
+      return runs_across(term) && term.is_regular && term.view.row_stride == 0;
+    };
+    const EpilogueTerm* addends = terms + scale_count;
+    const auto column_scales = std::count_if(terms, addends, runs_across);
+    const bool adds_bias = term_count == scale_count + 1 && is_row_vector(*addends) && addends->coefficient.real == 1;
+    return activation <= Activation::kRelu && !problem.preactivation &&
+           column_scales <= (size_of(problem.a.dtype) == 1 ? 1 : 0) &&
+           column_scales == std::count_if(terms, addends, is_row_vector) &&
+           (term_count == scale_count || adds_bias);
+  }
+
+  bool is_regular(const TensorView& view) const {
+    const auto position = static_cast<int64_t>(reinterpret_cast<uintptr_t>(view.data) / size_of(view.dtype));
+    return view.column_stride == 0 ||
+           (view.column_stride == 1 && (position | n | view.row_stride | view.outer_stride | view.inner_stride) % 2 == 0);
   }
 };
 

@@ -24,6 +24,7 @@ enum class Schedule : uint8_t {
 
 inline constexpr int kWarpgroupThreads = 4 * kWarpSize;
 inline constexpr int kWarpgroupRows = 64;
+inline constexpr int kProducerWarps = 2;
 inline constexpr int kFragmentRows = 16;
 inline constexpr int kFloat32Planes = 3;  // bfloat16 numbers that add up to one float32.
 
@@ -70,9 +71,9 @@ struct KernelShape {
   constexpr int consumer_warpgroups() const { return schedule == Schedule::kSolo ? 1 : 2; }
   constexpr int warpgroups_per_tile() const { return schedule == Schedule::kCooperative ? 2 : 1; }
 
-  // Registers are traded between whole warpgroups, so a trading producer needs four warps.
+  // Registers are traded between whole warpgroups, so trading producers need four warps.
   constexpr int hopper_threads() const {
-    return schedule == Schedule::kSolo ? kWarpgroupThreads + kWarpSize : 3 * kWarpgroupThreads;
+    return schedule == Schedule::kSolo ? kWarpgroupThreads + kProducerWarps * kWarpSize : 3 * kWarpgroupThreads;
   }
 };
 

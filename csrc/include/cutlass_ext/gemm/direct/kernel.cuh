@@ -50,7 +50,8 @@ __global__ void __launch_bounds__(kMaxWarps* kWarpSize, 1) repair_kernel(const _
   arch::await_previous_kernel();
   for (int64_t first = blockIdx.x; first < params.scheduler.items(); first += blocks * kWarpSize) {
     const int64_t item = first + arch::lane_index() * blocks;
-    uint32_t flagged = __ballot_sync(~0U, item < params.scheduler.items() && params.repair_flags[item] != 0);
+    const TileCoord tile = params.scheduler.coord(static_cast<int>(item));
+    uint32_t flagged = __ballot_sync(~0U, item < params.scheduler.items() && params.flags.at(tile.batch, tile.row, tile.column) != 0);
     for (; flagged != 0; flagged &= flagged - 1) {
       compute_item<Config>(params, team, static_cast<int>(first + (__ffs(flagged) - 1) * blocks));
       team.sync();

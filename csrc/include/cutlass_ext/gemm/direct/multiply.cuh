@@ -80,9 +80,7 @@ CUTLASS_EXT_DEVICE void multiply_words(WarpTile<Sum, kRows, kColumns>& tile, con
 template <class Config>
 class Multiplier {
  public:
-  using Bits = cuda::std::conditional_t<
-      Config::kElementBytes == 1, uint8_t,
-      cuda::std::conditional_t<Config::kElementBytes == 2, uint16_t, uint32_t>>;
+  using Bits = UnsignedOfSize<Config::kElementBytes>;
   using Tile = WarpTile<typename Config::Sum, Config::kTileM, Config::kTileN>;
 
   CUTLASS_EXT_DEVICE Multiplier(const Params& params, Origin origin)

@@ -59,7 +59,7 @@ struct Params {
   Teams teams;
   TileScheduler scheduler;
   void* partials = nullptr;
-  const uint8_t* repair_flags = nullptr;  // The repair kernel's: one for each tile.
+  RepairFlags flags;  // The repair kernel's: one for each tile.
   EpilogueParams epilogue;
 };
 

@@ -40,7 +40,7 @@ class Team {
       tile.slabs[slab].store_partial(slab_in(memory_of(member()), 0, slab));
     }
     sync();
-    ResultWriter<false> writer(memory_of(member()) + kRows * kColumns * sizeof(Sum));
+    ResultWriter<kColumns, false> writer(memory_of(member()) + kRows * kColumns * sizeof(Sum));
 #pragma unroll 1
     for (int slab = member(); slab < tile.kSlabs; slab += size()) {
       const Origin slab_origin = origin.shifted(slab * kFragmentRows, 0);

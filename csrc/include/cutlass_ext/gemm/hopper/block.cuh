@@ -18,6 +18,9 @@ struct BlockPlace {
   // This block's tile among those of the cluster.
   CUTLASS_EXT_DEVICE int tile_rank(const ClusterShape& cluster) const { return m + n * cluster.m; }
 
+  // The rank of the first block that works on the same part of K.
+  CUTLASS_EXT_DEVICE int first_peer(const ClusterShape& cluster) const { return k * cluster.tiles(); }
+
   template <class Config>
   CUTLASS_EXT_DEVICE Origin origin(const Params& params, const Work& work) const {
     const TileCoord tile = params.scheduler.coord(work.tile);

@@ -1,7 +1,7 @@
 // A warpgroup that multiplies tiles and finishes them.
 #pragma once
 
-#include "cutlass_ext/epilogue/epilogue.cuh"
+#include "cutlass_ext/epilogue/light.cuh"
 #include "cutlass_ext/gemm/hopper/main_loop.cuh"
 
 namespace cutlass_ext::hopper {
@@ -18,8 +18,7 @@ class Consumer {
         warp_row_(first_row_ + warp % 4 * kFragmentRows),
         writer_(shared + params.shared.ring_bytes +
                     warp * params.shared.panels * params.shared.panel_bytes,
-                params.stores_by_tma ? params.output_maps : nullptr, params.shared.panels,
-                params.store_policy) {}
+                params.stores_by_tma ? params.output_maps : nullptr, params.shared.panels) {}
 
   CUTLASS_EXT_DEVICE void run(Pipeline pipeline) {
     const int items = params_.scheduler.items();
@@ -28,10 +27,15 @@ class Consumer {
     for (int item = place_.first_item; item < items; item += place_.item_step) {
       const Work work = params_.scheduler.work(item, place_.k);
       if (owns_item) {
+        const Origin tile = place_.origin<Config>(params_, work);
         Sums<Config> sums;
         if (kPingpong && item != place_.first_item) turns_.wait();
         multiply(sums, pipeline, work.k_blocks, item + place_.item_step < items);
-        finish(sums, work);
+        if (params_.finishes_lightly && work.partial_slot == Work::kFinal) {
+          finish_slabs(sums, tile);
+        } else {
+          finish_pieces(sums, tile, work.partial_slot);
+        }
       } else {
         pipeline.skip(work.k_blocks);
       }
@@ -52,11 +56,18 @@ class Consumer {
 
   CUTLASS_EXT_DEVICE void multiply(Sums<Config>& sums, Pipeline& pipeline, int k_blocks,
                                    bool has_successor) const {
-    const StageOffsets offsets{first_row_, params_.a.stage.bytes()};
-    visit_form<Config::kArithmetic>(params_.a, params_.b, [&]<class Form>(Form) {
-      if constexpr (Config::kArithmetic == Arithmetic::kFloat32 ||
-                    Config::kArithmetic == Arithmetic::kFp8) {
-        promoting_loop<Config, Form>(sums, pipeline, offsets, k_blocks, turns_, params_.take_turns);
+    constexpr bool kPromotes = Config::kArithmetic == Arithmetic::kFloat32 || Config::kArithmetic == Arithmetic::kFp8;
+    if constexpr (kPromotes) {
+      static_assert(kSlabs == 1 && !kPingpong);
+#pragma unroll
+      for (float& sum : sums[0]) sum = 0;
+    }
+    const StageOffsets offsets{first_row_, params_.operands[1].stage_offset};
+    visit_form<Config::kArithmetic>(params_.operands[0], params_.operands[1], [&]<class Form>(Form) {
+      if constexpr (Config::kArithmetic == Arithmetic::kFloat32) {
+        float32_loop<Config, Form>(sums[0], pipeline, offsets, k_blocks, turns_);
+      } else if constexpr (Config::kArithmetic == Arithmetic::kFp8) {
+        fp8_loop<Config, Form>(sums[0], pipeline, offsets, k_blocks);
       } else {
         accumulating_loop<Config, Form>(sums, pipeline, offsets, k_blocks, [&] {
           if (kPingpong && has_successor) turns_.pass();
@@ -65,53 +76,57 @@ class Consumer {
     });
   }
 
-  // A real loop over the fragments keeps one copy of the epilogue in the kernel.
-  CUTLASS_EXT_DEVICE void finish(const Sums<Config>& sums, const Work& work) {
-    const Origin tile = place_.origin<Config>(params_, work);
-    const int parts = params_.cluster.k;
+  CUTLASS_EXT_DEVICE bool is_inside(Origin origin) const {
+    return origin.row < params_.epilogue.m && origin.column < params_.epilogue.n;
+  }
+
+  CUTLASS_EXT_DEVICE void finish_slabs(const Sums<Config>& sums, Origin tile) {
+#pragma unroll
+    for (int slab = 0; slab < kSlabs; ++slab) {
+      const Origin origin = tile.shifted(warp_row_ + slab * kWarpgroupRows, 0);
+      if (!is_inside(origin)) break;
+      light_epilogue<Config>(part_of<Config::kTileN>(sums, slab), params_.epilogue, origin, writer_);
+    }
+  }
+
+  // A real loop over the fragments keeps one copy of the full epilogue in the kernel.
+  CUTLASS_EXT_DEVICE void finish_pieces(const Sums<Config>& sums, Origin tile, int partial_slot) {
+    const int parts = kPingpong ? 1 : params_.cluster.k;
     if (parts > 1) publish(sums, tile);
 #pragma unroll 1
     for (int index = 0; index < kPieces; ++index) {
       const int row = row_of(index);
       const int column = column_of(index);
       const Origin origin = tile.shifted(row, column);
-      if (origin.row >= params_.epilogue.m || origin.column >= params_.epilogue.n) continue;
+      if (!is_inside(origin)) continue;
       Piece piece;
       if (parts == 1) {
-        select(piece, sums, index);
+        visit_index<kPieces>(index, [&](int constant) {
+          piece = part_of<Config::kFragmentColumns>(sums, constant);
+          arch::pin(piece.values);
+        });
       } else if ((row / kFragmentRows + index) % parts == place_.k) {
         gather(piece, row, column);
       } else {
         continue;
       }
-      if (work.partial_slot == Work::kFinal) {
+      if (partial_slot == Work::kFinal) {
         epilogue<Config>(piece, params_.epilogue, origin, writer_);
       } else {
-        const int slot = work.partial_slot * params_.cluster.tiles() + place_.tile_rank(params_.cluster);
+        const int slot = partial_slot * params_.cluster.tiles() + place_.tile_rank(params_.cluster);
         piece.store_partial(partial(params_.partials, slot, row, column));
       }
     }
   }
 
-  // Registers cannot be indexed at run time, so each fragment has a branch that copies it. The
-  // comment in the assembly keeps the compiler from merging them into one load from local memory.
-  template <int kCandidate = 0>
-  static CUTLASS_EXT_DEVICE void select(Piece& piece, const Sums<Config>& sums, int index) {
-    if constexpr (kCandidate + 1 < kPieces) {
-      if (index != kCandidate) return select<kCandidate + 1>(piece, sums, index);
-    }
-    piece = piece_of(sums, kCandidate);
-    arch::pin(piece.values);
-    asm volatile("// fragment %0" ::"n"(kCandidate));
-  }
-
-  static CUTLASS_EXT_DEVICE Piece piece_of(const Sums<Config>& sums, int index) {
-    Piece piece;
+  // Fragment `index`, counting along each slab.
+  template <int kColumns>
+  static CUTLASS_EXT_DEVICE Fragment<Sum, kColumns> part_of(const Sums<Config>& sums, int index) {
+    constexpr int kPerSlab = Config::kTileN / kColumns;
+    Fragment<Sum, kColumns> part;
 #pragma unroll
-    for (int i = 0; i < Piece::kSize; ++i) {
-      piece.values[i] = sums[index / kPiecesPerSlab][index % kPiecesPerSlab * Piece::kSize + i];
-    }
-    return piece;
+    for (int i = 0; i < part.kSize; ++i) part.values[i] = sums[index / kPerSlab][index % kPerSlab * part.kSize + i];
+    return part;
   }
 
   // Blocks that share a tile have no other, so the ring is free to carry their sums.
@@ -120,7 +135,7 @@ class Consumer {
 #pragma unroll
     for (int index = 0; index < kPieces; ++index) {
       if (tile.row + row_of(index) < params_.epilogue.m) {
-        piece_of(sums, index).store_partial(partial(shared_, 0, row_of(index), column_of(index)));
+        part_of<Config::kFragmentColumns>(sums, index).store_partial(partial(shared_, 0, row_of(index), column_of(index)));
       }
     }
     arch::cluster_sync();
@@ -129,10 +144,16 @@ class Consumer {
   CUTLASS_EXT_DEVICE void gather(Piece& piece, int row, int column) const {
     const Quad<Sum>* own = partial(shared_, 0, row, column);
     piece = {};
+    // As many parts as the registers allow are fetched together, since each takes a round trip.
+    constexpr int kTogether = sizeof(Sums<Config>) <= 256 ? (Piece::kSize <= 16 ? 4 : 2) : 1;
 #pragma unroll 1
-    for (int part = 0; part < params_.cluster.k; ++part) {
-      const int rank = part * params_.cluster.tiles() + place_.tile_rank(params_.cluster);
-      piece.add_partial(static_cast<const Quad<Sum>*>(__cluster_map_shared_rank(own, rank)));
+    for (int first = 0; first < params_.cluster.k; first += kTogether) {
+#pragma unroll
+      for (int part = first; part < first + kTogether; ++part) {
+        const int rank = part * params_.cluster.tiles() + place_.tile_rank(params_.cluster);
+        piece.add_partial(static_cast<const Quad<Sum>*>(__cluster_map_shared_rank(own, rank)),
+                          part == first || part < params_.cluster.k ? Piece::kGroups : 0);
+      }
     }
   }
 
@@ -154,7 +175,7 @@ class Consumer {
   Turns turns_;
   int first_row_;
   int warp_row_;
-  ResultWriter<true> writer_;
+  ResultWriter<Config::kFragmentColumns, true> writer_;
 };
 
 }  // namespace cutlass_ext::hopper

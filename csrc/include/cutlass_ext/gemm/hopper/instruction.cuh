@@ -3,6 +3,7 @@
 
 #include "cutlass_ext/gemm/config.cuh"
 #include "cutlass_ext/gemm/hopper/params.h"
+#include "cutlass_ext/visit.cuh"
 
 namespace cutlass_ext::hopper {
 
@@ -55,13 +56,6 @@ struct SplitForm {
   static constexpr char kTypes[] = "k16.f32.bf16.bf16";
   static constexpr char kModifiers[] = ",1,1,1";
 };
-
-template <auto kIfTrue, auto kIfFalse, class Body>
-CUTLASS_EXT_DEVICE void visit_either(bool condition, Body body) {
-  using Value = decltype(kIfTrue);
-  if (condition) return body(cuda::std::integral_constant<Value, kIfTrue>{});
-  body(cuda::std::integral_constant<Value, kIfFalse>{});
-}
 
 // Calls `body` with the form for these operands. The main loop is a small part of a kernel, so
 // one kernel holds a copy of it for each layout rather than being compiled four times.

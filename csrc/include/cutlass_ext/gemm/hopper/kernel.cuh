@@ -17,12 +17,13 @@ __global__ void __launch_bounds__(Config::kHopperThreads, Config::kConsumerWarpg
   const int warp = arch::warp_index();
   const BlockPlace place;
   const Pipeline pipeline(hopper_shared, params, place);
-  if (warp == 0) pipeline.initialize(4 * Config::kWarpgroupsPerTile);
-  if (warp == kProducerWarp && arch::elect_one()) {
-    arch::prefetch_tensor_map(&params.a_map);
-    arch::prefetch_tensor_map(&params.b_map);
-    if (params.stores_by_tma) arch::prefetch_tensor_map(&params.output_maps[EpilogueParams::kResult]);
+  const int operand = warp - kProducerWarp;
+  const bool produces = operand >= 0 && operand < kProducerWarps;
+  if (produces && arch::elect_one()) arch::prefetch_tensor_map(&params.operand_maps[operand]);
+  if (warp == 0 && params.stores_by_tma && arch::elect_one()) {
+    arch::prefetch_tensor_map(&params.output_maps[EpilogueParams::kResult]);
   }
+  pipeline.initialize(warp, Config::kHopperThreads / kWarpSize, 4 * Config::kWarpgroupsPerTile);
   __syncthreads();
   if (params.cluster.tiles() > 1) arch::cluster_sync_relaxed();
 
@@ -31,7 +32,7 @@ __global__ void __launch_bounds__(Config::kHopperThreads, Config::kConsumerWarpg
   const bool shares_tile = params.cluster.k > 1;
   if (warp >= kProducerWarp) {
     if constexpr (kTradesRegisters) arch::shrink_registers<40>();
-    if (warp == kProducerWarp) produce<Config>(params, place, pipeline);
+    if (produces) Producer<Config>(params, place, operand).run(pipeline);
     if (shares_tile) {
       arch::cluster_sync_relaxed();
       arch::cluster_sync_relaxed();

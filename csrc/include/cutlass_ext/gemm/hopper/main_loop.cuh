@@ -117,39 +117,68 @@ struct SplitOperand {
   }
 };
 
-// Starts each stage from zero and adds it to the total on the CUDA cores, which round properly.
-// Two warpgroups alternate, so that one adds while the other multiplies.
-template <class Config, class Form>
-CUTLASS_EXT_DEVICE void promoting_loop(Sums<Config>& sums, Pipeline& pipeline, StageOffsets offsets,
-                                       int k_blocks, Turns turns, bool take_turns) {
-  static_assert(Config::kSchedule != Schedule::kPingpong && sizeof(sums) == sizeof(sums[0]));
-  constexpr bool kSplits = Config::kArithmetic == Arithmetic::kFloat32;
-  const bool kAlternates = Config::kSchedule == Schedule::kCooperative && take_turns;
+template <int kCount>
+CUTLASS_EXT_DEVICE void promote(float (&total)[kCount], float (&stage_sums)[kCount]) {
+  arch::pin(stage_sums);
 #pragma unroll
-  for (float& sum : sums[0]) sum = 0;
+  for (int i = 0; i < kCount; ++i) total[i] += stage_sums[i];
+}
+
+// The tensor cores truncate as they add, so the loops below start each stage from zero and add it
+// to the total on the CUDA cores.
+
+// Two warpgroups alternate: one splits and adds while the other multiplies.
+template <class Config, class Form>
+CUTLASS_EXT_DEVICE void float32_loop(float (&total)[Config::kTileN / 2], Pipeline& pipeline,
+                                     StageOffsets offsets, int k_blocks, Turns turns) {
+  constexpr bool kAlternates = Config::kWarpgroupsPerTile > 1;
   if (kAlternates && turns.warpgroup == 1) turns.pass();
 #pragma unroll 1
   for (int block = 0; block < k_blocks; ++block, pipeline.advance()) {
-    Sums<Config> stage_sums;
+    float stage_sums[Config::kTileN / 2];
     pipeline.wait_until_full();
-    if constexpr (kSplits) {
-      const SplitOperand<Form::kMajorA> a(pipeline.stage(), offsets.first_row);
-      if (kAlternates) turns.wait();
-      a.template multiply<Form>(stage_sums[0], pipeline.stage() + offsets.b);
-    } else {
-      if (kAlternates) turns.wait();
-      multiply_stage<Form>(stage_sums, pipeline.stage(), offsets, false);
-    }
+    const SplitOperand<Form::kMajorA> a(pipeline.stage(), offsets.first_row);
+    if (kAlternates) turns.wait();
+    a.template multiply<Form>(stage_sums, pipeline.stage() + offsets.b);
     if (kAlternates && (turns.warpgroup == 0 || block + 1 < k_blocks)) turns.pass();
     arch::wgmma_wait<0>();
-    arch::pin(stage_sums);
     pipeline.release(pipeline.index());
-#pragma unroll
-    for (int i = 0; i < Config::kTileN / 2; ++i) sums[0][i] += stage_sums[0][i];
+    promote(total, stage_sums);
   }
-  if constexpr (kSplits) {
 #pragma unroll
-    for (float& sum : sums[0]) sum *= kSplitProductScale;
+  for (float& sum : total) sum *= kSplitProductScale;
+}
+
+// Stages are short, so they go in pairs: the first is added while the second is multiplied.
+template <class Config, class Form>
+CUTLASS_EXT_DEVICE void fp8_loop(float (&total)[Config::kTileN / 2], Pipeline& pipeline,
+                                 StageOffsets offsets, int k_blocks) {
+  const auto start = [&](Sums<Config>& stage_sums) {
+    const int index = pipeline.index();
+    pipeline.wait_until_full();
+    multiply_stage<Form>(stage_sums, pipeline.stage(), offsets, false);
+    pipeline.advance();
+    return index;
+  };
+  const auto complete = [&](Sums<Config>& stage_sums, int index) {
+    pipeline.release(index);
+    promote(total, stage_sums[0]);
+  };
+  Sums<Config> first;
+  Sums<Config> second;
+#pragma unroll 1
+  for (int block = 1; block < k_blocks; block += 2) {
+    const int first_index = start(first);
+    const int second_index = start(second);
+    arch::wgmma_wait<1>();
+    complete(first, first_index);
+    arch::wgmma_wait<0>();
+    complete(second, second_index);
+  }
+  if (k_blocks % 2 == 1) {
+    const int index = start(first);
+    arch::wgmma_wait<0>();
+    complete(first, index);
   }
 }
 

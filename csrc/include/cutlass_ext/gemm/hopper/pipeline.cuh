@@ -1,4 +1,4 @@
-// The ring of shared-memory stages between the producer and the consumers.
+// The ring of shared-memory stages between the producers and the consumers.
 #pragma once
 
 #include "cutlass_ext/arch/sync.cuh"
@@ -16,13 +16,16 @@ class Pipeline {
         stages_(params.shared.stages),
         stage_bytes_(params.shared.stage_bytes),
         peers_(params.cluster.tiles()),
-        first_peer_(place.k * peers_) {}
+        first_peer_(place.first_peer(params.cluster)) {}
 
-  // Called by one warp; the cluster synchronises afterwards.
-  CUTLASS_EXT_DEVICE void initialize(int reading_warps) const {
-    if (arch::lane_index() < stages_) {
-      cuda::ptx::mbarrier_init(&full_[arch::lane_index()], 1);
-      cuda::ptx::mbarrier_init(empty(arch::lane_index()), reading_warps * peers_);
+  // The hardware sets up one barrier at a time, so all warps share the work. The cluster
+  // synchronises afterwards.
+  CUTLASS_EXT_DEVICE void initialize(int warp, int warps, int reading_warps) const {
+    if (!arch::elect_one()) return;
+#pragma unroll 1
+    for (int stage = warp; stage < stages_; stage += warps) {
+      cuda::ptx::mbarrier_init(&full_[stage], kProducerWarps);
+      cuda::ptx::mbarrier_init(empty(stage), reading_warps * peers_);
     }
     cuda::ptx::fence_mbarrier_init(cuda::ptx::sem_release, cuda::ptx::scope_cluster);
   }
@@ -43,16 +46,19 @@ class Pipeline {
   }
 
   // Producer: waits for the stage to be empty, and returns the barrier that its loads signal.
-  CUTLASS_EXT_DEVICE uint64_t* acquire() const {
+  CUTLASS_EXT_DEVICE uint64_t* acquire(int bytes) const {
     arch::mbarrier_wait(empty(index_), parity_ ^ 1);
-    cuda::ptx::mbarrier_arrive_expect_tx(cuda::ptx::sem_release, cuda::ptx::scope_cta,
-                                         cuda::ptx::space_shared, &full_[index_], stage_bytes_);
+    if (arch::elect_one()) {
+      cuda::ptx::mbarrier_arrive_expect_tx(cuda::ptx::sem_release, cuda::ptx::scope_cta,
+                                           cuda::ptx::space_shared, &full_[index_], bytes);
+    }
     return &full_[index_];
   }
 
   // Producer: a block must not exit while its peers still signal its barriers.
   CUTLASS_EXT_DEVICE void drain() {
     if (peers_ == 1) return;
+#pragma unroll 1
     for (int stage = 0; stage < stages_; ++stage, advance()) {
       arch::mbarrier_wait(empty(index_), parity_ ^ 1);
     }

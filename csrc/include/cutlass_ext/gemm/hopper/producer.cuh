@@ -1,109 +1,117 @@
-// The warp that feeds the ring through TMA.
+// The two warps that feed the ring through TMA, one for each operand.
 #pragma once
 
-#include "cutlass_ext/epilogue/load.cuh"
+#include "cutlass_ext/epilogue/terms.cuh"
 #include "cutlass_ext/gemm/hopper/pipeline.cuh"
+#include "cutlass_ext/visit.cuh"
 
 namespace cutlass_ext::hopper {
 
-// Loads this block's slice of one operand, for itself and for the blocks that share it.
-class OperandLoader {
+// Loads this block's slice of one operand, for itself and for the blocks that share it. With small
+// tiles the loop over K sets the kernel's pace, so every choice is made outside it.
+template <class Config>
+class Producer {
  public:
-  CUTLASS_EXT_DEVICE OperandLoader(const CUtensorMap* map, const OperandParams& params, int slice,
-                                   uint16_t receivers)
-      : map_(map), params_(params), first_line_(slice * params.slice_lines), receivers_(receivers) {}
+  CUTLASS_EXT_DEVICE Producer(const Params& params, const BlockPlace& place, int operand)
+      : params_(params),
+        place_(place),
+        is_a_(operand == 0),
+        operand_(params.operands[operand]),
+        map_(&params.operand_maps[operand]),
+        first_line_((is_a_ ? place.n : place.m) * operand_.slice_lines),
+        receivers_(operand_.receivers << (place.first_peer(params.cluster) + (is_a_ ? place.m : place.n * params.cluster.m))) {}
 
-  CUTLASS_EXT_DEVICE void seek(BatchCoord batch, int row, int k_block) {
-    const bool along_depth = params_.stage.major == Major::kDepth;
-    at_ = {along_depth ? k_block * params_.stage.line_elements : row,
-           first_line_ + (along_depth ? row : k_block * params_.stage.lines),
-           batch.inner * params_.inner_step, batch.outer * params_.outer_step};
-  }
-
-  CUTLASS_EXT_DEVICE void load_next(char* destination, uint64_t* barrier) {
-    destination += first_line_ * kLineBytes;
-    for_next_boxes([&](arch::BoxCoord at) {
-      if (params_.slice_lines == params_.stage.lines) {
-        arch::tma_load(destination, map_, at, barrier, params_.policy);
-      } else {
-        arch::tma_multicast(destination, map_, at, barrier, receivers_, params_.policy);
+  CUTLASS_EXT_DEVICE void run(Pipeline pipeline) const {
+    for (int item = place_.first_item; item < params_.scheduler.items(); item += place_.item_step) {
+      const Work work = params_.scheduler.work(item, place_.k);
+      const Origin origin = place_.origin<Config>(params_, work);
+      const arch::BoxCoord start = first_box(origin, work);
+      if (item == place_.first_item) {
+        prefetch(start, min(operand_.early_k_blocks, work.k_blocks));
+        arch::await_previous_kernel();
       }
-      destination += params_.stage.box_bytes();
-    });
-  }
-
-  CUTLASS_EXT_DEVICE void prefetch_next() {
-    for_next_boxes([&](arch::BoxCoord at) { arch::tma_prefetch(map_, at); });
+      visit_either<true, false>(operand_.slice_lines < operand_.stage.lines, [&](auto multicasts) {
+        visit_either<Major::kDepth, Major::kRows>(operand_.stage.major == Major::kDepth, [&](auto major) {
+          load<major.value, multicasts.value>(pipeline, start, work.k_blocks);
+        });
+      });
+      if (is_a_ && work.partial_slot == Work::kFinal) {
+        prefetch_terms(params_.epilogue, origin, Config::kTileM, Config::kTileN);
+        __syncwarp();
+      }
+    }
+    if (is_a_) pipeline.drain();
   }
 
  private:
-  template <class Body>
-  CUTLASS_EXT_DEVICE void for_next_boxes(Body body) {
-    if (params_.stage.major == Major::kDepth) {
-      body(at_);
-      at_.x += params_.stage.line_elements;
-      return;
-    }
-    arch::BoxCoord at = at_;
-#pragma unroll 1
-    for (int box = 0; box < params_.stage.boxes; ++box, at.x += params_.stage.line_elements) body(at);
-    at_.y += params_.stage.lines;
+  CUTLASS_EXT_DEVICE arch::BoxCoord first_box(Origin origin, const Work& work) const {
+    const StageLayout& stage = operand_.stage;
+    const int row = is_a_ ? origin.row : origin.column;
+    const bool along_depth = stage.major == Major::kDepth;
+    return {along_depth ? work.first_k_block * stage.line_elements : row,
+            first_line_ + (along_depth ? row : work.first_k_block * stage.lines),
+            origin.batch.inner * operand_.inner_step, origin.batch.outer * operand_.outer_step};
   }
 
-  const CUtensorMap* map_;
-  const OperandParams& params_;
-  int first_line_;
-  uint16_t receivers_;
-  arch::BoxCoord at_{};
-};
-
-template <class Config>
-CUTLASS_EXT_DEVICE void produce(const Params& params, const BlockPlace& place, Pipeline pipeline) {
-  const ClusterShape& cluster = params.cluster;
-  const int first_peer = place.k * cluster.tiles();
-  int same_row = 0;
-#pragma unroll 1
-  for (int n = 0; n < cluster.n; ++n) same_row |= 1 << (place.m + n * cluster.m);
-  const int same_column = ((1 << cluster.m) - 1) << (place.n * cluster.m);
-  OperandLoader a(&params.a_map, params.a, place.n, same_row << first_peer);
-  OperandLoader b(&params.b_map, params.b, place.m, same_column << first_peer);
-
-  for (int item = place.first_item; item < params.scheduler.items(); item += place.item_step) {
-    const Work work = params.scheduler.work(item, place.k);
-    const Origin origin = place.origin<Config>(params, work);
-    const auto seek = [&] {
-      a.seek(origin.batch, origin.row, work.first_k_block);
-      b.seek(origin.batch, origin.column, work.first_k_block);
-    };
-    if (item == place.first_item) {
-      // A prefetch cannot go stale: the previous kernel's writes pass through L2 as well.
-      if (arch::elect_one()) {
-        seek();
-#pragma unroll 1
-        for (int block = 0; block < min(params.early_k_blocks, work.k_blocks); ++block) {
-          a.prefetch_next();
-          b.prefetch_next();
+  // Calls `body(offset, at)` for each box of a stage, and moves `at` on to the next stage.
+  template <Major kMajor, class Body>
+  static CUTLASS_EXT_DEVICE void take_stage(const StageLayout& stage, arch::BoxCoord& at, Body body) {
+    if constexpr (kMajor == Major::kDepth) {
+      body(0, at);
+      at.x += Config::kTileK;
+    } else {
+#pragma unroll
+      for (int box = 0; box < kMaxBoxes; ++box) {
+        if (box == 0 || box < stage.boxes) {
+          body(box * stage.box_bytes(), {at.x + box * stage.line_elements, at.y, at.inner, at.outer});
         }
       }
-      arch::await_previous_kernel();
+      at.y += stage.lines;
     }
-    if (arch::elect_one()) {
-      seek();
-#pragma unroll 1
-      for (int block = 0; block < work.k_blocks; ++block, pipeline.advance()) {
-        uint64_t* barrier = pipeline.acquire();
-        a.load_next(pipeline.stage(), barrier);
-        b.load_next(pipeline.stage() + params.a.stage.bytes(), barrier);
-      }
-    }
-    __syncwarp();
-    if (work.partial_slot == Work::kFinal) {
-      prefetch_terms(params.epilogue, origin, Config::kTileM, Config::kTileN);
-    }
-    __syncwarp();
   }
-  if (arch::elect_one()) pipeline.drain();
-  __syncwarp();
-}
+
+  template <Major kMajor, bool kMulticasts>
+  CUTLASS_EXT_DEVICE void load(Pipeline& pipeline, arch::BoxCoord at, int k_blocks) const {
+    const StageLayout stage = operand_.stage;
+    const int slice_offset = operand_.stage_offset + first_line_ * kLineBytes;
+    const uint64_t policy = operand_.policy;
+#pragma unroll 1
+    for (int block = 0; block < k_blocks; ++block, pipeline.advance()) {
+      uint64_t* barrier = pipeline.acquire(stage.bytes());
+      take_stage<kMajor>(stage, at, [&](int offset, arch::BoxCoord box) {
+        char* destination = pipeline.stage() + slice_offset + offset;
+        if (!arch::elect_one()) return;
+        if constexpr (kMulticasts) {
+          arch::tma_multicast(destination, map_, box, barrier, receivers_, policy);
+        } else {
+          arch::tma_load(destination, map_, box, barrier, policy);
+        }
+      });
+    }
+  }
+
+  // Runs before the previous kernel has finished. That is safe for a prefetch alone: the kernel's
+  // writes pass through L2 too, so nothing there can be stale.
+  CUTLASS_EXT_DEVICE void prefetch(arch::BoxCoord at, int k_blocks) const {
+    visit_either<Major::kDepth, Major::kRows>(operand_.stage.major == Major::kDepth, [&](auto major) {
+#pragma unroll 1
+      for (int block = 0; block < k_blocks; ++block) {
+        take_stage<major.value>(operand_.stage, at, [&](int, arch::BoxCoord box) {
+          if (arch::elect_one()) arch::tma_prefetch(map_, box, operand_.policy);
+        });
+      }
+    });
+  }
+
+  static constexpr int kMaxBoxes = 4;
+
+  const Params& params_;
+  const BlockPlace& place_;
+  bool is_a_;
+  const OperandParams& operand_;
+  const CUtensorMap* map_;
+  int first_line_;
+  uint16_t receivers_;
+};
 
 }  // namespace cutlass_ext::hopper

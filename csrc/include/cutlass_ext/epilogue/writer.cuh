@@ -1,0 +1,95 @@
+// Writes fragments to the result through shared memory, which makes the stores coalesced.
+#pragma once
+
+#include "cutlass_ext/epilogue/panel.cuh"
+#include "cutlass_ext/epilogue/params.h"
+#include "cutlass_ext/visit.cuh"
+
+namespace cutlass_ext {
+
+struct Unchanged {
+  template <class Columns>
+  CUTLASS_EXT_DEVICE Columns operator()(const Columns& columns, int /*first_column*/) const {
+    return columns;
+  }
+};
+
+// One warp's staging buffers, for panels of at most `kMaxWidth` columns. With `kHasTma`, aligned
+// results leave asynchronously.
+template <int kMaxWidth, bool kHasTma>
+class ResultWriter {
+ public:
+  // `maps` holds a tensor map for each output, or is null. With maps there are 2, 4 or 8 buffers.
+  CUTLASS_EXT_DEVICE explicit ResultWriter(char* staging, const CUtensorMap* maps = nullptr, int buffers = 1)
+      : staging_(staging), maps_(maps), buffers_(buffers) {}
+
+  template <class Result, class Value, int kColumns>
+  CUTLASS_EXT_DEVICE void write(const Fragment<Value, kColumns>& fragment,
+                                const EpilogueParams& params, int output, Origin origin) {
+    using Staged = Panel<Result, kMaxWidth>;
+    if constexpr (kHasTma) {
+      if (maps_ != nullptr) return send<Result>(fragment, output, origin);
+    }
+    const Staged panel{staging_};
+    const int columns = min(params.n - origin.column, kColumns);
+#pragma unroll 1
+    for (int column = 0; column < columns; column += Staged::kWidth) {
+      __syncwarp();
+      visit_index<kColumns / Staged::kWidth>(column / Staged::kWidth, [&](int index) {
+        panel.fill(fragment.template columns_from<Staged::kWidth>(index * Staged::kWidth));
+      });
+      __syncwarp();
+      panel.drain(params.outputs[output], origin.shifted(0, column), params.m - origin.row, columns - column);
+    }
+  }
+
+  // Writes `map(columns, first_column)` of each panel's columns through TMA. Two panels share
+  // each fence, which costs as much as filling one.
+  template <class Result, class Value, int kColumns, class Map = Unchanged>
+  CUTLASS_EXT_DEVICE void send(const Fragment<Value, kColumns>& fragment, int output, Origin origin, const Map& map = {}) {
+    using Staged = Panel<Result, kMaxWidth>;
+    constexpr int kPanels = kColumns / Staged::kWidth;
+#pragma unroll
+    for (int first = 0; first < kPanels; first += 2) {
+      const int count = first + 1 < kPanels ? 2 : 1;
+      const auto panel = [&](int i) {
+        return Staged{staging_ + ((written_ + i) & (buffers_ - 1)) * Staged::kBytes};
+      };
+      count == 2 ? wait_for_buffers<2>() : wait_for_buffers<1>();
+#pragma unroll
+      for (int i = 0; i < count; ++i) {
+        const int column = (first + i) * Staged::kWidth;
+        panel(i).fill(map(fragment.template columns_from<Staged::kWidth>(column), column));
+      }
+      cuda::ptx::fence_proxy_async(cuda::ptx::space_shared);
+      __syncwarp();
+      if (arch::elect_one()) {
+#pragma unroll
+        for (int i = 0; i < count; ++i) {
+          const int column = origin.column + (first + i) * Staged::kWidth;
+          arch::tma_store(&maps_[output], {column, origin.row, origin.batch.inner, origin.batch.outer}, panel(i).data);
+        }
+      }
+      written_ += count;
+    }
+  }
+
+  // Shared memory must outlive the stores that read it.
+  CUTLASS_EXT_DEVICE void finish() const { arch::tma_store_wait<0>(); }
+
+ private:
+  template <int kCount>
+  CUTLASS_EXT_DEVICE void wait_for_buffers() const {
+    arch::tma_store_wait<8 - kCount>();
+    if (buffers_ <= 4) arch::tma_store_wait<4 - kCount>();
+    if (buffers_ <= 2) arch::tma_store_wait<2 - kCount>();
+    __syncwarp();
+  }
+
+  char* staging_;
+  const CUtensorMap* maps_;
+  int buffers_;
+  uint32_t written_ = 0;
+};
+
+}  // namespace cutlass_ext

@@ -1,0 +1,26 @@
+// Describes one pass over a layer's gradient: through the activation, and summed for the bias.
+#pragma once
+
+#include "cutlass_ext/gemm/problem.h"
+
+namespace cutlass_ext::activation_backward {
+
+inline constexpr int kLanesAcross = 16;
+inline constexpr int kLanesDown = 16;
+inline constexpr int kRowsInFlight = 4;
+
+// The matrices are contiguous [rows, columns] of one dtype. A block takes `slice_rows` rows.
+struct Params {
+  const void* gradient = nullptr;
+  const void* saved = nullptr;  // ReLU's result, or another activation's argument.
+  void* through = nullptr;      // gradient * slope(saved). Null without an activation.
+  void* sums = nullptr;         // [slices, columns], or null.
+  int64_t rows = 0;
+  int64_t slice_rows = 0;
+  int columns = 0;
+  DType dtype = DType::kFloat32;
+  DType sum_dtype = DType::kFloat32;
+  Activation activation = Activation::kNone;
+};
+
+}  // namespace cutlass_ext::activation_backward
