@@ -1,5 +1,6 @@
 import os
 import sys
+import uuid
 from pathlib import Path
 
 import pytest
@@ -36,3 +37,12 @@ def device(request):
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def fresh_compiler():
+    """Without it a test could pass on a graph that an earlier version left on the disk."""
+    torch.compiler.reset()
+    with torch.compiler.config.patch(cache_key_tag=uuid.uuid4().hex):
+        yield
+    torch.compiler.reset()

@@ -1,12 +1,16 @@
 """Matrix products with fused epilogues, as PyTorch operators.
 
-Importing this package registers the operators under ``torch.ops.cutlass_ext``.
+Importing this package registers the operators under ``torch.ops.cutlass_ext``, and the
+``torch.compile`` backend ``"cutlass_ext"``.
 """
 
 from cutlass_ext import nn
+from cutlass_ext._convert import convert
 from cutlass_ext._functions import Activation, explain, gemm, linear
 from cutlass_ext._library import load_operators
+from cutlass_ext._registration import register_with_pytorch
 
-__all__ = ["Activation", "explain", "gemm", "linear", "nn"]
+__all__ = ["Activation", "convert", "explain", "gemm", "linear", "nn"]
 
 load_operators()
+register_with_pytorch()

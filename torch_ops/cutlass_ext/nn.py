@@ -13,6 +13,9 @@ __all__ = ["Linear", "LinearReLU"]
 class Linear(torch.nn.Linear):
     """``torch.nn.Linear`` followed by an activation, with its initialisation and ``state_dict``."""
 
+    # For converted layers, which never ran this class's constructor.
+    activation: Activation = "none"
+
     def __init__(
         self,
         in_features: int,
