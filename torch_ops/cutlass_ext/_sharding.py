@@ -32,10 +32,17 @@ def _split(tensor: OpStrategy, labels: Sequence[Label], label: Label) -> Placeme
     return Shard(dim) if dim >= 0 and tensor.shape[dim] != 1 else Replicate()
 
 
+def _is_sharded_as(tensor: OpStrategy, placement: Placement) -> bool:
+    """Backward merges batches with rows, which DTensor often refuses if they are sharded. So the
+    rules keep such a sharding of the caller's, but never bring one about."""
+    return placement.is_shard() and placement in tensor.strategies[0].output_spec.placements
+
+
 def _product_placements(
     schema: OpSchema, tensors: Sequence[Any], b_matrix: Sequence[Label]
 ) -> Iterator[Placements]:
-    a, b, c, bias, scale_a, scale_b = [*tensors, *[None] * (6 - len(tensors))]
+    padded: list[Any] = [*tensors, *[None] * (6 - len(tensors))]
+    a, b, c, bias, scale_a, scale_b = padded
     a_labels, b_labels = _operand_labels(a, ["m", "k"]), _operand_labels(b, b_matrix)
     batches = range(max(a.ndim, b.ndim) - 2, 0, -1)
     result = [*batches, *(label for label in "mn" if label in a_labels + b_labels)]
@@ -48,7 +55,8 @@ def _product_placements(
     yield [Replicate()] * (results + len(labelled))
     for dim, label in enumerate(result):
         inputs = [_split(tensor, labels, label) for tensor, labels in labelled]
-        if any(placement.is_shard() for placement in inputs[:2]):
+        may_move = label == "n" and b.ndim == 2 and inputs[1].is_shard()
+        if may_move or _is_sharded_as(a, inputs[0]) or _is_sharded_as(b, inputs[1]):
             yield [*[Shard(dim)] * results, *inputs]
 
     # Partial sums may neither be activated nor saturate, and integer addends cannot be shared out.
@@ -85,7 +93,8 @@ def _activation_backward_placements(schema: OpSchema) -> Iterator[Placements]:
     yield placements(Replicate(), Replicate())
     yield placements(Shard(grad.ndim - 1), Shard(0))
     for dim in range(grad.ndim - 1):
-        yield placements(Shard(dim), Partial())
+        if _is_sharded_as(grad, Shard(dim)):
+            yield placements(Shard(dim), Partial())
     if saved is None:
         yield placements(Partial(), Partial())
 
