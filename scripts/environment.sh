@@ -13,11 +13,15 @@ if ! has_torch; then
     python3 -m pip install torch==2.11.0 numpy
   else
     echo "No CUDA toolkit was found, so PyTorch and cutlass_ext are installed for the CPU only."
-    python3 -m pip install torch==2.11.0 --index-url https://download.pytorch.org/whl/cpu
+    python3 -m pip install torch==2.11.0 torchvision --index-url https://download.pytorch.org/whl/cpu
   fi
 fi
 python3 -m pip install --quiet 'setuptools>=70.1' 'cmake>=3.25' ninja
 PATH="$(python3 -c 'import sysconfig; print(sysconfig.get_path("scripts"))'):$PATH"
 
 # Builds the library in place and installs the package, with the extras given, as in "[test]".
-install_package() { python3 -m pip install --verbose --no-build-isolation --editable ".${1:-}"; }
+# PyTorch is pinned, or the newest torchvision would replace it with its own.
+install_package() {
+  python3 -m pip install --verbose --no-build-isolation --editable ".${1:-}" \
+    "torch==$(python3 -c 'import importlib.metadata as m; print(m.version("torch"))')"
+}

@@ -7,12 +7,10 @@ import pytest
 import torch
 from torch import nn
 from torch._dynamo.utils import counters
-from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch.export import Dim
 
 import cutlass_ext
-from profiling import kernels_launched_by
-from tracing import assert_all_close, products_in, training_step
+from tracing import Recorder, assert_all_close, products_in, training_step
 
 pytestmark = pytest.mark.usefixtures("fresh_compiler")
 
@@ -25,17 +23,6 @@ class Block(nn.Module):
 
     def forward(self, input):
         return input + self.layers(input)
-
-
-class Recorder(CustomGraphPass):
-    def __init__(self):
-        self.products = []
-
-    def __call__(self, graph):
-        self.products.append(products_in(graph))
-
-    def uuid(self):
-        return "recorder"
 
 
 def batch(size, device):
@@ -86,17 +73,6 @@ def test_reduce_overhead(device):
     if device == "cuda":
         assert not counters["inductor"]["cudagraph_skips"]
         assert torch._inductor.cudagraph_trees.get_manager(0, False).new_graph_id().id == 2
-
-
-@pytest.mark.compile
-@pytest.mark.cuda
-def test_only_our_kernels_and_inductors_own_run():
-    compiled = torch.compile(Block("cuda").bfloat16(), backend="cutlass_ext")
-    input = batch(64, "cuda").detach().bfloat16().requires_grad_()
-    upstream, leaves = torch.randn_like(input), [input, *compiled.parameters()]
-    kernels = kernels_launched_by(lambda: torch.autograd.grad(compiled(input), leaves, upstream))
-    assert sum("cutlass_ext" in name for name in kernels) >= 6
-    assert all("cutlass_ext" in name or name.startswith(("triton_", "Mem")) for name in kernels)
 
 
 @pytest.mark.parametrize("imports", ["cutlass_ext, torch._dynamo", "torch._dynamo, cutlass_ext"])

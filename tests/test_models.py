@@ -1,6 +1,8 @@
 """Unmodified models give the same outputs and gradients by both routes."""
 
 import copy
+import json
+import sys
 
 import pytest
 import torch
@@ -9,9 +11,8 @@ import cutlass_ext
 from tracing import (
     ATEN_PRODUCTS,
     OperatorLog,
-    RewritingBackend,
+    Recorder,
     assert_all_close,
-    products_in,
     result_and_gradients,
 )
 
@@ -58,8 +59,7 @@ def step(model, input):
 def case(request, device):
     build, layers = MODELS[request.param]
     model, input = build()
-    # Without dropout, whose random numbers differ under compilation, and without TF32, in which
-    # cuDNN's algorithms differ.
+    # Compilation changes the random numbers of dropout, and how cuDNN rounds in TF32.
     with torch.backends.cudnn.flags(enabled=False):
         yield model.to(device).eval(), input.to(device), layers
 
@@ -78,12 +78,24 @@ def test_convert(case):
 @pytest.mark.compile
 def test_backend(case, fresh_compiler):
     model, input, layers = case
-    if input.is_cuda:
-        compiled = torch.compile(model, backend="cutlass_ext", fullgraph=True)
-        assert_all_close(step(compiled, input), step(model, input), tolerance=1e-4)
-    backend = RewritingBackend()
-    compiled = torch.compile(model, backend=backend, fullgraph=True)
+    recorder = Recorder()
+    options = {"post_grad_custom_post_pass": recorder}
+    compiled = torch.compile(model, backend="cutlass_ext", fullgraph=True, options=options)
     assert_all_close(step(compiled, input), step(model, input), tolerance=1e-4)
-    products = [product for graph in backend.graphs for product in products_in(graph)]
-    assert len(products) >= 3 * layers
-    assert not ATEN_PRODUCTS.intersection(products)
+    forward, backward = recorder.products
+    assert len(forward) >= layers
+    assert len(backward) >= 2 * layers
+    assert not ATEN_PRODUCTS.intersection(forward + backward)
+
+
+def test_the_benchmark_checks_and_times_its_rows(monkeypatch, tmp_path):
+    pytest.importorskip("transformers")
+    from benchmarks import models
+
+    path = tmp_path / "models.json"
+    arguments = ["--tiny", "--routes=convert", "--rounds=1", f"--json={path}"]
+    monkeypatch.setattr(sys, "argv", ["models.py", *arguments])
+    assert models.main() == 0
+    rows = json.loads(path.read_text())["rows"]
+    assert [row["row"] for row in rows] == ["bert-float32", "gpt2-bfloat16"]
+    assert all(row["ratio"] == pytest.approx(row["peer_ms"] / row["ours_ms"]) for row in rows)

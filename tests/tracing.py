@@ -4,6 +4,7 @@ import torch
 from functorch.compile import make_boxed_func
 from torch._inductor import config
 from torch._inductor.compile_fx import compile_fx
+from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch._inductor.fx_passes.post_grad import view_to_reshape
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -92,3 +93,16 @@ def products_in(graph):
             activation = node.kwargs.get("activation", "")
             products.append(" ".join([name.split("::")[1], *terms, activation]).strip())
     return products
+
+
+class Recorder(CustomGraphPass):
+    """A pass for Inductor that notes the products of each graph."""
+
+    def __init__(self):
+        self.products = []
+
+    def __call__(self, graph):
+        self.products.append(products_in(graph))
+
+    def uuid(self):
+        return "recorder"

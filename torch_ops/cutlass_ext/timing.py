@@ -20,6 +20,8 @@ InputSets = Sequence[Sequence[torch.Tensor]]
 _WARM_UP_SECONDS = 0.15
 _COOL_DOWN_SECONDS = 1.0
 _MAX_RESERVED_BYTES = 8 << 30
+# More than one, so that the host runs ahead of the GPU as it does in training.
+_STEPS_PER_SLICE = 3
 
 
 @dataclass(frozen=True)
@@ -171,6 +173,24 @@ def compare_host_cost(
 
     names = list(functions)
     return _medians([(name, run_slice(functions[name])) for name in method.turns(names)], names)
+
+
+def compare_steps(
+    steps: Mapping[str, Function], device: torch.device, method: Method
+) -> dict[str, float]:
+    """The median wall-clock microseconds of calls as long as a model's training step."""
+    synchronize = torch.get_device_module(device).synchronize
+
+    def run_slice(step: Function) -> float:
+        synchronize()
+        start = time.perf_counter()
+        for _ in range(_STEPS_PER_SLICE):
+            step()
+        synchronize()
+        return 1e6 * (time.perf_counter() - start) / _STEPS_PER_SLICE
+
+    names = list(steps)
+    return _medians([(name, run_slice(steps[name])) for name in method.turns(names)], names)
 
 
 def _medians(slices: Sequence[tuple[str, float]], names: Sequence[str]) -> dict[str, float]:
