@@ -16,6 +16,8 @@ pytestmark = pytest.mark.cuda
 
 # An odd number of the largest tiles each way, with a ragged last one, and enough K to split.
 RAGGED = (549, 603, 1100)
+# The same with rows that TMA can store, which the light epilogue needs.
+RAGGED_ALIGNED = (549, 592, 1100)
 # Over two waves of the largest tiles, then a partial one.
 MANY_TILES = (2500, 3704)
 SAMPLED_VARIANTS = 3
@@ -43,6 +45,8 @@ def scenarios_of(family):
     plain = Scenario(kind)
     fused = replace(plain, epilogue=FULL_EPILOGUE, activation="relu")
     unaligned = replace(fused, placement="unaligned", out_placement="unaligned")
+    light_terms = ("bias", "scales") if kind.a.itemsize == 1 else ("bias",)
+    light = Scenario(kinds[-1], RAGGED_ALIGNED, epilogue=light_terms, activation="relu")
     if family == "int8wide":
         wide = {"shape": (270, 263, WIDE_K + 200), "extreme_values": True}
         return {"rc": replace(plain, **wide), "unaligned": replace(unaligned, layout="cr", **wide)}
@@ -63,8 +67,10 @@ def scenarios_of(family):
         "many_batches": replace(plain, shape=(20, 24, 40), layout="cr", batches=((700,), (700,))),
         "many_tiles": replace(plain, shape=(*MANY_TILES, 1100)),
         "many_short_tiles": replace(fused, shape=(*MANY_TILES, 72), layout="rr"),
-        "bias_relu": replace(plain, epilogue=("bias",), activation="relu"),
         "extreme_values": replace(plain, extreme_values=True),
+        "light_extreme_values": replace(light, extreme_values=True),
+        "light_batches": replace(light, shape=(70, 80, 90), batches=((2, 3), (2, 3))),
+        "pairs": replace(fused, shape=(70, 82, 90), out_placement="packed"),
     }
     for other in other_kinds:
         scenarios[other.name] = replace(plain, kind=other)
@@ -75,6 +81,8 @@ def scenarios_of(family):
         scenarios[f"{activation}_{out_dtype}".replace("torch.", "")] = replace(
             fused, kind=kinds[-1], shape=(270, 264, 600), activation=activation, out_dtype=out_dtype
         )
+    for out_dtype in results:
+        scenarios[f"light_{out_dtype}".replace("torch.", "")] = replace(light, out_dtype=out_dtype)
     if kind.is_integer:
         scenarios["saturated"] = replace(fused, out_dtype=torch.int8)
     return scenarios

@@ -20,7 +20,8 @@ const void* reduction() {
 
 template <class T>
 const void* gradient_kernel(bool is_aligned) {
-  return is_aligned ? reinterpret_cast<const void*>(&activation_backward::gradient_kernel<T, kChunkBytes / sizeof(T)>)
+  return is_aligned ? reinterpret_cast<const void*>(
+                          &activation_backward::gradient_kernel<T, kChunkBytes / sizeof(T)>)
                     : reinterpret_cast<const void*>(&activation_backward::gradient_kernel<T, 1>);
 }
 
@@ -30,7 +31,8 @@ const void* gemm_entry(int index) {
   return [&]<int... kUnit>(std::integer_sequence<int, kUnit...>) {
     static constexpr decltype(&entry_in_unit<0>) kLookups[] = {&entry_in_unit<kUnit>...};
     return kLookups[index % kUnits](index / kUnits);
-  }(std::make_integer_sequence<int, kUnits>{});
+  }
+  (std::make_integer_sequence<int, kUnits>{});
 }
 
 const void* reduction_entry(Arithmetic arithmetic) {
@@ -51,12 +53,14 @@ const void* reduction_entry(Arithmetic arithmetic) {
 }
 
 const void* repair_entry() {
-  return reinterpret_cast<const void*>(&direct::repair_kernel<FragmentConfig<Arithmetic::kFloat32>>);
+  return reinterpret_cast<const void*>(
+      &direct::repair_kernel<FragmentConfig<Arithmetic::kFloat32>>);
 }
 
 const void* activation_backward_entry(DType dtype, bool is_aligned) {
   if (dtype == DType::kFloat16) return gradient_kernel<__half>(is_aligned);
-  return dtype == DType::kBFloat16 ? gradient_kernel<__nv_bfloat16>(is_aligned) : gradient_kernel<float>(is_aligned);
+  return dtype == DType::kBFloat16 ? gradient_kernel<__nv_bfloat16>(is_aligned)
+                                   : gradient_kernel<float>(is_aligned);
 }
 
 const void* repack_entry(int element_bytes) {

@@ -34,9 +34,9 @@ inline constexpr unsigned kAll = kHalf | kFloat32 | kTf32 | kInt8 | kFp8;
 
 // float32 and fp8 keep two sets of sums, so their tiles are narrower.
 inline constexpr Row kRows[] = {
-    {Schedule::kCooperative, 128, 256, kHalf | kTf32 | kInt8},
+    {Schedule::kCooperative, 128, 256, kHalf | kTf32 | kInt8 | kFp8},
     {Schedule::kCooperative, 128, 224, kHalf},
-    {Schedule::kCooperative, 128, 192, kHalf | kTf32 | kInt8},
+    {Schedule::kCooperative, 128, 192, kHalf | kTf32 | kInt8 | kFp8},
     {Schedule::kCooperative, 128, 160, kHalf},
     {Schedule::kCooperative, 128, 128, kAll},
     {Schedule::kCooperative, 128, 96, kHalf | kFloat32},

@@ -73,10 +73,16 @@ TensorPair activation_backward_on_cuda(const Tensor& grad, const OptionalTensor&
                                        std::string_view activation_name, OptionalDType bias_dtype) {
   const Activation activation = parse_activation(activation_name);
   const bool has_activation = activation != Activation::kNone;
-  const auto is_float = [](at::ScalarType dtype) { return dtype == at::kHalf || dtype == at::kBFloat16 || dtype == at::kFloat; };
-  TORCH_CHECK(grad.dim() > 0 && grad.size(-1) <= kMaxExtent && is_float(grad.scalar_type()) && is_float(bias_dtype.value_or(at::kFloat)),
-              "grad must be a float16, bfloat16 or float32 tensor of [..., N], but is ", grad.toString(), " of ", grad.sizes());
-  TORCH_CHECK(!has_activation || (saved && saved->is_same_size(grad) && saved->options().type_equal(grad.options()) && saved->device() == grad.device()),
+  const auto is_float = [](at::ScalarType dtype) {
+    return dtype == at::kHalf || dtype == at::kBFloat16 || dtype == at::kFloat;
+  };
+  TORCH_CHECK(grad.dim() > 0 && grad.size(-1) <= kMaxExtent && is_float(grad.scalar_type()) &&
+                  is_float(bias_dtype.value_or(at::kFloat)),
+              "grad must be a float16, bfloat16 or float32 tensor of [..., N], but is ",
+              grad.toString(), " of ", grad.sizes());
+  TORCH_CHECK(!has_activation ||
+                  (saved && saved->is_same_size(grad) &&
+                   saved->options().type_equal(grad.options()) && saved->device() == grad.device()),
               "saved must have the shape, dtype and device of grad");
   LaunchScope scope(grad.device());
   const auto empty = [&](bool needed, at::IntArrayRef sizes, at::ScalarType dtype) -> Tensor {

@@ -10,15 +10,17 @@ namespace {
 
 namespace pass = cutlass_ext::activation_backward;
 
-constexpr int kBlocksPerSm = 3;
+constexpr int kBlocksPerSm = 2;
 constexpr int kRowsPerRound = pass::kLanesDown * pass::kRowsInFlight;
 // Up to here a block's rounds take less time than a second launch for the sums would.
-constexpr int kMaxUnslicedRows = 4 * kRowsPerRound;
+constexpr int kMaxUnslicedRows = 3 * kRowsPerRound;
 
 bool is_aligned(const pass::Params& params) {
   const auto bits = [](const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); };
   const auto row_bytes = static_cast<uintptr_t>(params.columns) * size_of(params.dtype);
-  return (bits(params.gradient) | bits(params.saved) | bits(params.through) | row_bytes) % kChunkBytes == 0;
+  return (bits(params.gradient) | bits(params.saved) | bits(params.through) | row_bytes) %
+             kChunkBytes ==
+         0;
 }
 
 int column_groups(const pass::Params& params) {
@@ -39,14 +41,20 @@ void backward_through_epilogue(pass::Params params, const Context& context) {
   const bool is_short = params.sums != nullptr && params.rows <= kMaxUnslicedRows;
   // Whole waves of blocks if there are few groups, and many waves otherwise.
   const int groups = column_groups(params);
-  const int wanted = is_short ? 1 : std::max((groups > resident / 8 ? 4 : 1) * resident / groups, 1);
-  params.slice_rows = round_up(std::max<int64_t>(ceil_div(params.rows, wanted), 1), pass::kLanesDown);
+  const int wanted =
+      is_short ? 1 : std::max((groups > resident / 8 ? 4 : 1) * resident / groups, 1);
+  params.slice_rows =
+      round_up(std::max<int64_t>(ceil_div(params.rows, wanted), 1), pass::kLanesDown);
   const int slices = std::max(static_cast<int>(ceil_div(params.rows, params.slice_rows)), 1);
   if (params.sums == nullptr || slices == 1) return launch_slices(params, slices, context);
 
   void* slice_sums = context.allocate_scratch(sizeof(float) * slices * params.columns);
-  const pass::Params total{.gradient = slice_sums, .sums = params.sums, .rows = slices, .slice_rows = slices,
-                           .columns = params.columns, .sum_dtype = params.sum_dtype};
+  const pass::Params total{.gradient = slice_sums,
+                           .sums = params.sums,
+                           .rows = slices,
+                           .slice_rows = slices,
+                           .columns = params.columns,
+                           .sum_dtype = params.sum_dtype};
   params.sums = slice_sums;
   params.sum_dtype = DType::kFloat32;
   launch_slices(params, slices, context);

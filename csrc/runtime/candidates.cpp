@@ -17,9 +17,23 @@ constexpr int kDeepestInt32Sum = INT32_MAX / (128 * 128);
 constexpr int kMaxPanels = 8;
 constexpr int kResidentDirectWarps = 16;  // What the registers of a multiprocessor allow.
 
-constexpr std::array<ClusterShape, 19> kClusters{{
-    {1, 1, 1}, {2, 1, 1}, {1, 2, 1}, {2, 2, 1}, {4, 1, 1}, {1, 4, 1}, {1, 1, 2}, {1, 1, 3}, {1, 1, 4},
-    {1, 1, 5}, {1, 1, 6}, {1, 1, 7}, {1, 1, 8}, {2, 1, 2}, {1, 2, 2}, {2, 1, 3}, {1, 2, 3}, {2, 1, 4}, {1, 2, 4}}};
+constexpr std::array<ClusterShape, 17> kClusters{{{1, 1, 1},
+                                                  {2, 1, 1},
+                                                  {1, 2, 1},
+                                                  {2, 2, 1},
+                                                  {1, 1, 2},
+                                                  {1, 1, 3},
+                                                  {1, 1, 4},
+                                                  {1, 1, 5},
+                                                  {1, 1, 6},
+                                                  {1, 1, 7},
+                                                  {1, 1, 8},
+                                                  {2, 1, 2},
+                                                  {1, 2, 2},
+                                                  {2, 1, 3},
+                                                  {1, 2, 3},
+                                                  {2, 1, 4},
+                                                  {1, 2, 4}}};
 
 Arithmetic arithmetic_of(const Problem& problem) {
   switch (problem.a.dtype) {
@@ -67,8 +81,10 @@ OperandPlan plan_operand(const Operand& operand, bool is_b, const Problem& probl
 bool is_expanded(const Operand& operand, const OperandPlan& plan) {
   constexpr int64_t kSmallCopyBytes = 16 << 20;
   const TensorView lines = operand.lines(plan.major);
-  const bool repeats = (lines.column_stride == 0 && operand.line_length(plan.major) > 1 && lines.row_stride != 0) ||
-                       (plan.repack == Repack::kSplit && (lines.row_stride == 0 || lines.column_stride == 0) && std::min(operand.rows, operand.depth) > 1);
+  const bool repeats =
+      (lines.column_stride == 0 && operand.line_length(plan.major) > 1 && lines.row_stride != 0) ||
+      (plan.repack == Repack::kSplit && (lines.row_stride == 0 || lines.column_stride == 0) &&
+       std::min(operand.rows, operand.depth) > 1);
   return repeats && plan.scratch_bytes > kSmallCopyBytes;
 }
 
@@ -127,14 +143,16 @@ class Enumerator {
                           (height * std::max(plan_.grid.k_blocks, 1) * kLineBytes);
     // With all of b in L2, whole rows of the result are written together.
     if (cached * height >= problem_.n) return 1;
-    const int bands = std::max(static_cast<int>(std::lround(plan_.grid.rows / std::max(square, cached))), 1);
+    const int bands =
+        std::max(static_cast<int>(std::lround(plan_.grid.rows / std::max(square, cached))), 1);
     return ceil_div(plan_.grid.rows, bands);
   }
 
   void add_hopper() {
     plan_.a = plan_operand(problem_.operand_a(), false, problem_, shape());
     plan_.b = plan_operand(problem_.operand_b(), true, problem_, shape());
-    if (is_expanded(problem_.operand_a(), plan_.a) || is_expanded(problem_.operand_b(), plan_.b)) return;
+    if (is_expanded(problem_.operand_a(), plan_.a) || is_expanded(problem_.operand_b(), plan_.b))
+      return;
     plan_.b_stage = hopper::StageLayout::of_b(shape(), plan_.b.major);
     plan_.stores_by_tma = can_store_by_tma(problem_);
     if (shape().splits_float32()) {
@@ -144,7 +162,8 @@ class Enumerator {
     for (const ClusterShape& cluster : kClusters) {
       cover(cluster);
       plan_.a_stage = hopper::StageLayout::of_a(shape(), plan_.a.major, problem_.m, cluster.n);
-      if (problem_.m <= (cluster.m - 1) * shape().tile_m || problem_.n <= (cluster.n - 1) * shape().tile_n ||
+      if (problem_.m <= (cluster.m - 1) * shape().tile_m ||
+          problem_.n <= (cluster.n - 1) * shape().tile_n ||
           !plan_.a_stage.divides_among(cluster.n) || !plan_.b_stage.divides_among(cluster.m) ||
           (cluster.k > 1 && shape().schedule == Schedule::kPingpong)) {
         continue;
@@ -166,7 +185,8 @@ class Enumerator {
     const int band = band_rows(wave);
     const auto add = [&](int whole_tiles, int splits) {
       plan_.order = {band, whole_tiles, splits, parts};
-      plan_.blocks = static_cast<int>(std::min<int64_t>(plan_.items(), wave)) * plan_.cluster.blocks();
+      plan_.blocks =
+          static_cast<int>(std::min<int64_t>(plan_.items(), wave)) * plan_.cluster.blocks();
       add_hopper_buffers();
     };
     add(parts > 1 ? 0 : tiles, 1);
@@ -190,10 +210,15 @@ class Enumerator {
                                       plan_.cluster.k > 1, useful_stages,
                                       device_.shared_budget(plan_.blocks_per_sm));
     };
-    const int warp_result_bytes = shape().tile_m * shape().tile_n * result_bytes / (4 * shape().warpgroups_per_tile());
+    const int warp_result_bytes =
+        shape().tile_m * shape().tile_n * result_bytes / (4 * shape().warpgroups_per_tile());
     const int wanted = ceil_div(warp_result_bytes, layout(1).panel_bytes);
     const int fewest = plan_.stores_by_tma ? 2 : 1;
-    const int most = plan_.stores_by_tma ? std::clamp(static_cast<int>(std::bit_ceil(static_cast<unsigned>(wanted))), fewest, kMaxPanels) : 1;
+    const int most =
+        plan_.stores_by_tma
+            ? std::clamp(static_cast<int>(std::bit_ceil(static_cast<unsigned>(wanted))), fewest,
+                         kMaxPanels)
+            : 1;
     int stages = 1;
     for (int panels = most; panels >= fewest; panels /= 2) {
       plan_.shared = layout(panels);
@@ -220,7 +245,8 @@ class Enumerator {
       add_direct_block();
       if (!can_split() || team < direct::kMaxWarps / 2) continue;
       for (const int warps_per_sm : {4, 8, 16}) {
-        const int splits = std::min(device_.sms * warps_per_sm / team / tiles, ceil_div(k_blocks, team));
+        const int splits =
+            std::min(device_.sms * warps_per_sm / team / tiles, ceil_div(k_blocks, team));
         if (splits <= plan_.order.splits) continue;
         plan_.order = {band, 0, splits, 1};
         add_direct_block();
@@ -230,8 +256,9 @@ class Enumerator {
 
   void add_direct_block() {
     const int element_bytes = shape().element_bytes();
-    const int stage_bytes = direct::StageLayout::of(plan_.a.major, shape().tile_m, element_bytes).bytes() +
-                            direct::StageLayout::of(plan_.b.major, shape().tile_n, element_bytes).bytes();
+    const int stage_bytes =
+        direct::StageLayout::of(plan_.a.major, shape().tile_m, element_bytes).bytes() +
+        direct::StageLayout::of(plan_.b.major, shape().tile_n, element_bytes).bytes();
     const int stages = plan_.grid.k_blocks > plan_.order.splits * plan_.team_size ? 2 : 1;
     plan_.warp_bytes = direct::Teams::bytes_per_warp(shape(), stages * stage_bytes);
     const int lone_warps = plan_.items() > int64_t{device_.sms} * kResidentDirectWarps ? 4 : 1;

@@ -1,57 +1,82 @@
 #include "runtime/cost_model.h"
 
 #include <algorithm>
-#include <cmath>
 
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kCyclesPerUs = 1650;
+constexpr double kReadEfficiency = 0.94;  // Of the data sheet's bandwidth.
+constexpr double kWriteEfficiency = 1.14;
+constexpr double kCachedResultShare = 0.1;  // Of L2, whose write-back overlaps the next kernel.
 
-double soft_max(double x, double y) { return std::sqrt(std::sqrt(x * x * x * x + y * y * y * y)); }
+constexpr double kRepackLaunchUs = 3.23;
+constexpr double kTransposeLaunchUs = 0.303;
+constexpr double kRepackTraffic = 1.88;  // For each byte of the copy.
+constexpr double kTransposeTraffic = 1.81;
+constexpr double kSplitTraffic = 1.28;
 
-double memory_us(const Problem& p, const Device& device) {
-  const double bytes = static_cast<double>(p.batches()) * ((1.0 * p.m + p.n) * p.k * size_of(p.a.dtype) + 1.0 * p.m * p.n * size_of(p.out.dtype));
-  return bytes / (0.88 * device.memory_bytes_per_us);
+constexpr double kReductionLaunchUs = 2.3;
+constexpr double kReductionUsPerDoubling = 0.103;  // Of the number of splits.
+constexpr double kReductionBytesPerUs = 2.01e6;
+
+constexpr double kRepairLaunchUs = 1.6;
+
+double stored_bytes(const Operand& operand, const Problem& problem) {
+  const TensorView& view = operand.view;
+  const auto extent = [](int64_t stride, int size) { return stride == 0 ? 1.0 : size; };
+  return extent(view.row_stride, operand.rows) * extent(view.column_stride, operand.depth) *
+         extent(view.outer_stride, problem.outer_batches) *
+         extent(view.inner_stride, problem.inner_batches) * size_of(view.dtype);
 }
 
-double hopper_us(const Problem& p, const Plan& plan, const Device& device) {
-  const KernelShape& s = plan.shape();
-  const double clusters = plan.blocks / plan.cluster.blocks();
-  const double sharing = std::ceil(1.0 * plan.blocks / device.sms);
-  const double mma = s.tile_m / 64 * 4 * std::max(s.tile_n / 2.0, 16 + s.tile_n / 4.0) * (s.splits_float32() ? 3.2 : 1);
-  const double l2 = plan.blocks * (plan.a_stage.bytes() / plan.cluster.n + plan.b_stage.bytes() / plan.cluster.m) / 4000.0;
-  const double step = soft_max(soft_max(mma * sharing, l2), std::max(150.0, 1500.0 / plan.shared.stages));
-  const double whole = std::ceil(plan.order.whole_tiles / clusters);
-  const double split = plan.split_tiles() > 0 ? 1 : 0;
-  const double steps = whole * plan.grid.k_blocks + split * ceil_div(plan.grid.k_blocks, plan.order.splits * plan.order.parts);
-  const double epilogue = s.tile_m * s.tile_n * (plan.stores_by_tma ? 0.05 : 0.12) + 300;
-  const double rounds = whole + split;
-  const double busy = s.schedule == Schedule::kPingpong ? std::max(steps * step, rounds * epilogue) + epilogue : steps * step + rounds * epilogue;
-  return 1.6 + (plan.cluster.k > 1 ? 0.6 + s.tile_sum_bytes() / 60e3 : 0) + (plan.cluster.tiles() > 1 ? 0.2 : 0) + soft_max(busy / kCyclesPerUs, memory_us(p, device));
+double repack_us(const Problem& problem, const Plan& plan, const Device& device) {
+  double bytes = 0;
+  bool transposes = false;
+  const auto add = [&](const Operand& operand, const OperandPlan& copy) {
+    if (copy.repack == Repack::kNo) return;
+    const bool turns = copy.packing(operand, problem).transposes();
+    const double traffic = turns ? kTransposeTraffic : kRepackTraffic;
+    bytes += static_cast<double>(copy.scratch_bytes) *
+             (copy.repack == Repack::kSplit ? traffic * kSplitTraffic / kRepackTraffic : traffic);
+    transposes |= turns;
+  };
+  add(problem.operand_a(), plan.a);
+  add(problem.operand_b(), plan.b);
+  if (bytes == 0) return 0;
+  return kRepackLaunchUs + (transposes ? kTransposeLaunchUs : 0) +
+         bytes / device.memory_bytes_per_us;
 }
 
-double direct_us(const Problem& p, const Plan& plan, const Device& device) {
-  const KernelShape& s = plan.shape();
-  const double rounds = ceil_div(ceil_div(plan.grid.k_blocks, plan.order.splits), plan.team_size);
-  const double instructions = 60 + (s.tile_m + s.tile_n) * 5.0 + s.tile_m * s.tile_n * (s.arithmetic == Arithmetic::kFloat32 ? 1.2 : 0.06);
-  const double per_sm = std::ceil(1.0 * plan.blocks / device.sms);
-  const double waves = std::ceil(per_sm / plan.blocks_per_sm);
-  const double latency = waves * (rounds * std::max(900.0, 3 * instructions) + 600 + s.tile_m * s.tile_n * 0.5);
-  const double issue = per_sm * plan.warps / 4 * (rounds * instructions + 200 + s.tile_m * s.tile_n * 0.3) * 1.3;
-  const double l2 = static_cast<double>(plan.grid.tiles()) * plan.grid.k_blocks * (std::min(s.tile_m, p.m) + std::min(s.tile_n, p.n)) * 150 / 3000;
-  return 1.0 + soft_max(soft_max(soft_max(latency, issue), l2) / kCyclesPerUs, memory_us(p, device));
+double reduction_us(const Problem& problem, const Plan& plan) {
+  if (plan.order.splits == 1) return 0;
+  const KernelShape& shape = plan.shape();
+  const double used = std::min(1.0, 1.0 * round_up(problem.m, kFragmentRows) / shape.tile_m) *
+                      std::min(1.0, 1.0 * round_up(problem.n, kNarrowFragment) / shape.tile_n);
+  return kReductionLaunchUs + kReductionUsPerDoubling * std::log2(plan.order.splits) +
+         used * static_cast<double>(plan.partial_bytes()) / kReductionBytesPerUs;
 }
 
 }  // namespace
 
+double memory_us(const Problem& problem, const Plan& plan, const Device& device) {
+  const auto read = [&](const Operand& operand, const OperandPlan& copy) {
+    // A copy that has just been made is still in L2, as far as it fits.
+    if (copy.repack == Repack::kNo) return stored_bytes(operand, problem);
+    return std::max(0.0, static_cast<double>(copy.scratch_bytes) -
+                             kCachedResultShare * static_cast<double>(device.l2_bytes));
+  };
+  const double result = stored_bytes({problem.out, problem.m, problem.n}, problem);
+  return ((read(problem.operand_a(), plan.a) + read(problem.operand_b(), plan.b)) /
+              kReadEfficiency +
+          result * (problem.preactivation ? 2 : 1) / kWriteEfficiency) /
+         device.memory_bytes_per_us;
+}
+
 double estimate_us(const Problem& problem, const Plan& plan, const Device& device) {
-  double us = plan.shape().is_hopper() ? hopper_us(problem, plan, device) : direct_us(problem, plan, device);
-  const auto repacked = static_cast<double>(plan.a.scratch_bytes + plan.b.scratch_bytes);
-  if (repacked > 0) us += 1.5 + 1.7 * repacked / device.memory_bytes_per_us;
-  if (plan.order.splits > 1) us += 1.8 + static_cast<double>(plan.partial_bytes()) / 2.2e6;
-  if (plan.repair_flag_bytes > 0) us += 1.2;
-  return us;
+  const double kernel_us = plan.shape().is_hopper() ? hopper_kernel_us(problem, plan, device)
+                                                    : direct_kernel_us(problem, plan, device);
+  return repack_us(problem, plan, device) + kernel_us + reduction_us(problem, plan) +
+         (plan.repair_flag_bytes > 0 ? kRepairLaunchUs : 0);
 }
 
 }  // namespace cutlass_ext::runtime

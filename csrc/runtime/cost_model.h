@@ -1,5 +1,11 @@
-// Predicts how long a plan takes.
+// Predicts how long a plan takes, from the problem and the device's properties.
+//
+// Each estimate is the slowest of a few bounds: issue rate, latency, bandwidth, power. The
+// constants are the hardware's rates, fitted by least squares to the output of
+// `python -m benchmarks.planner --json` on random problems. All times are microseconds.
 #pragma once
+
+#include <cmath>
 
 #include "runtime/device.h"
 #include "runtime/plan.h"
@@ -8,5 +14,21 @@ namespace cutlass_ext::runtime {
 
 // `problem` is as the kernel sees it. Counts every launch of the plan.
 double estimate_us(const Problem& problem, const Plan& plan, const Device& device);
+
+// The matrix kernel alone.
+double hopper_kernel_us(const Problem& problem, const Plan& plan, const Device& device);
+double direct_kernel_us(const Problem& problem, const Plan& plan, const Device& device);
+
+// Reading the operands and writing the result once.
+double memory_us(const Problem& problem, const Plan& plan, const Device& device);
+
+inline constexpr double kCyclesPerUs = 1750;
+
+// A maximum that lets a close second count too, since no two activities overlap perfectly.
+template <class... Bounds>
+double slowest(Bounds... bounds) {
+  const auto fourth_power = [](double x) { return x * x * x * x; };
+  return std::sqrt(std::sqrt((fourth_power(bounds) + ...)));
+}
 
 }  // namespace cutlass_ext::runtime

@@ -25,7 +25,8 @@ constexpr int kDefaultSharedBytes = 48 << 10;
 void check(cudaError_t status, const char* action) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // Clears the error, so that the next call is not blamed for it.
-  std::string message = std::string("cutlass_ext could not ") + action + ": " + cudaGetErrorString(status);
+  std::string message =
+      std::string("cutlass_ext could not ") + action + ": " + cudaGetErrorString(status);
   if (status == cudaErrorNoKernelImageForDevice) {
     message += ". Reinstall it on this machine, or with this GPU in TORCH_CUDA_ARCH_LIST.";
   }
@@ -57,8 +58,12 @@ void count_resident_clusters(Device& device) {
   device.resident_clusters[1] = device.sms;
   for (unsigned size = 2; size <= kMaxClusterBlocks; ++size) {
     cudaLaunchAttribute cluster = cluster_attribute({size, 1, 1});
-    const cudaLaunchConfig_t config{dim3(size), dim3(shape->hopper_threads()),
-                                    static_cast<size_t>(device.shared_budget(1)), nullptr, &cluster, 1};
+    const cudaLaunchConfig_t config{dim3(size),
+                                    dim3(shape->hopper_threads()),
+                                    static_cast<size_t>(device.shared_budget(1)),
+                                    nullptr,
+                                    &cluster,
+                                    1};
     check(cudaOccupancyMaxActiveClusters(&device.resident_clusters.at(size), entry, &config),
           "query the GPU");
   }
@@ -77,8 +82,9 @@ Device query_device(int index) {
                                attribute(cudaDevAttrGlobalMemoryBusWidth, index) / 8;
   // Code built for an older GPU lacks the instruction that waits for the previous kernel.
   device.has_dependent_launch = built.ptxVersion >= kHopperPtx;
-  device.runs_hopper_kernels = kHasHopperKernels && built.ptxVersion == kHopperPtx &&
-                               attribute(cudaDevAttrComputeCapabilityMajor, index) == kHopperPtx / 10;
+  device.runs_hopper_kernels =
+      kHasHopperKernels && built.ptxVersion == kHopperPtx &&
+      attribute(cudaDevAttrComputeCapabilityMajor, index) == kHopperPtx / 10;
   if (device.runs_hopper_kernels) count_resident_clusters(device);
   return device;
 }
@@ -87,7 +93,8 @@ PFN_cuTensorMapEncodeTiled_v12000 find_encoder() {
   // Looked up at run time, so that the library loads on machines without a driver.
   constexpr unsigned kVersion = 12000;
   void* function = nullptr;
-  check(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, kVersion, cudaEnableDefault),
+  check(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, kVersion,
+                                         cudaEnableDefault),
         "find cuTensorMapEncodeTiled");
   return reinterpret_cast<PFN_cuTensorMapEncodeTiled_v12000>(function);
 }
@@ -133,8 +140,9 @@ void Queue::launch(const void* entry, const LaunchShape& shape, const void* para
   if (shape.cluster.x * shape.cluster.y * shape.cluster.z > 1) {
     attributes[count++] = cluster_attribute(shape.cluster);
   }
-  const cudaLaunchConfig_t config{shape.grid, dim3(shape.threads), static_cast<size_t>(shape.shared_bytes),
-                                  stream, attributes.data(), count};
+  const cudaLaunchConfig_t config{
+      shape.grid, dim3(shape.threads), static_cast<size_t>(shape.shared_bytes),
+      stream,     attributes.data(),   count};
   void* arguments = const_cast<void*>(params);
   check(cudaLaunchKernelExC(&config, entry, &arguments), "launch a kernel");
 }
@@ -153,16 +161,18 @@ CUtensorMap make_tensor_map(const MappedTensor& tensor, int box_rows, int box_co
       static_cast<cuuint64_t>(tensor.rows == 1 ? 0 : view.row_stride * element_bytes),
       static_cast<cuuint64_t>(view.inner_stride * element_bytes),
       static_cast<cuuint64_t>(view.outer_stride * element_bytes)};
-  const std::array<cuuint32_t, 4> box{static_cast<cuuint32_t>(box_columns), static_cast<cuuint32_t>(box_rows), 1, 1};
+  const std::array<cuuint32_t, 4> box{static_cast<cuuint32_t>(box_columns),
+                                      static_cast<cuuint32_t>(box_rows), 1, 1};
   const std::array<cuuint32_t, 4> steps{1, 1, 1, 1};
   CUtensorMap map;
-  const CUresult status =
-      encode(&map, map_type(element_bytes, rounds_to_tf32), extents.size(), view.data, extents.data(),
-             strides.data(), box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-             map_swizzle(box_columns * element_bytes), static_cast<CUtensorMapL2promotion>(knob("K_PROMO", 2)),
-             CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  const CUresult status = encode(
+      &map, map_type(element_bytes, rounds_to_tf32), extents.size(), view.data, extents.data(),
+      strides.data(), box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+      map_swizzle(box_columns * element_bytes),
+      static_cast<CUtensorMapL2promotion>(knob("K_PROMO", 2)), CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (status != CUDA_SUCCESS) {
-    throw std::runtime_error("cutlass_ext could not encode a tensor map: CUDA driver error " + std::to_string(status));
+    throw std::runtime_error("cutlass_ext could not encode a tensor map: CUDA driver error " +
+                             std::to_string(status));
   }
   return map;
 }

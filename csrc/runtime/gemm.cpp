@@ -23,10 +23,13 @@ class Signature {
       ((packed = packed << 8 | static_cast<uint8_t>(values)), ...);
       return packed;
     };
-    append({context.reserved_sms, small(context.device, problem.tf32, problem.activation, bool{problem.c}, bool{problem.bias}, bool{problem.scale_a}, bool{problem.scale_b})});
+    append({context.reserved_sms,
+            small(context.device, problem.tf32, problem.activation, bool{problem.c},
+                  bool{problem.bias}, bool{problem.scale_a}, bool{problem.scale_b})});
     for (const TensorView* view : {&problem.a, &problem.b, &problem.out, &problem.preactivation}) {
-      append({view->row_stride, view->column_stride, view->outer_stride, view->inner_stride,
-              small(bool{*view}, view->dtype, reinterpret_cast<uintptr_t>(view->data) % kChunkBytes)});
+      append(
+          {view->row_stride, view->column_stride, view->outer_stride, view->inner_stride,
+           small(bool{*view}, view->dtype, reinterpret_cast<uintptr_t>(view->data) % kChunkBytes)});
     }
   }
 
@@ -79,7 +82,8 @@ void gemm(const Problem& original, const Context& context, std::optional<int> ca
   if (candidate) {
     const std::vector<Plan> plans = ranked_candidates(problem, available(context));
     if (*candidate < 0 || *candidate >= std::ssize(plans)) {
-      throw std::runtime_error("candidate is " + std::to_string(*candidate) + ", but this problem has " + std::to_string(plans.size()) + " plans");
+      throw std::runtime_error("candidate is " + std::to_string(*candidate) +
+                               ", but this problem has " + std::to_string(plans.size()) + " plans");
     }
     return run(plans[*candidate]);
   }

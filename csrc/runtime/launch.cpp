@@ -37,10 +37,12 @@ void launch_direct(const Problem& problem, const Plan& plan, void* partials, con
   params.teams = teams_of(plan.team_size, plan.warp_bytes);
   params.scheduler = {plan.grid, plan.order};
   params.partials = partials;
-  queue.launch(kernels::gemm_entry(plan.kernel), warps_shape(plan.blocks, plan.warps, params.teams), &params);
+  queue.launch(kernels::gemm_entry(plan.kernel), warps_shape(plan.blocks, plan.warps, params.teams),
+               &params);
 }
 
-void launch_reduction(const Plan& plan, const EpilogueParams& epilogue, void* partials, const Queue& queue) {
+void launch_reduction(const Plan& plan, const EpilogueParams& epilogue, void* partials,
+                      const Queue& queue) {
   const KernelShape& shape = plan.shape();
   const int across = ceil_div(std::min(shape.tile_n * plan.cluster.n, epilogue.n), kNarrowFragment);
   const int down = ceil_div(std::min(shape.tile_m * plan.cluster.m, epilogue.m), kFragmentRows);
@@ -48,12 +50,20 @@ void launch_reduction(const Plan& plan, const EpilogueParams& epilogue, void* pa
   const int team_size = std::min(static_cast<int>(std::bit_ceil(wanted)), direct::kMaxWarps);
   const int warps = team_size > 1 ? team_size : 2;
   const direct::ReductionParams params{
-      {plan.grid, plan.order}, shape.tile_m, shape.tile_n, plan.cluster.m, plan.cluster.n,
-      FastDivisor(across), FastDivisor(down),
+      {plan.grid, plan.order},
+      shape.tile_m,
+      shape.tile_n,
+      plan.cluster.m,
+      plan.cluster.n,
+      FastDivisor(across),
+      FastDivisor(down),
       teams_of(team_size, direct::Teams::bytes_per_warp(fragment_shape(shape.arithmetic), 0)),
-      partials, epilogue};
-  const int blocks = ceil_div(static_cast<int>(plan.split_tiles()) * across * down * team_size, warps);
-  queue.launch(kernels::reduction_entry(shape.arithmetic), warps_shape(blocks, warps, params.teams), &params);
+      partials,
+      epilogue};
+  const int blocks =
+      ceil_div(static_cast<int>(plan.split_tiles()) * across * down * team_size, warps);
+  queue.launch(kernels::reduction_entry(shape.arithmetic), warps_shape(blocks, warps, params.teams),
+               &params);
 }
 
 void launch_repair(const Problem& problem, const RepairFlags& flags, const Queue& queue) {
@@ -62,12 +72,15 @@ void launch_repair(const Problem& problem, const RepairFlags& flags, const Queue
                       ceil_div(problem.k, shape.tile_k())};
   const int tiles = static_cast<int>(grid.tiles());
   direct::Params params = direct_params(problem, shape);
-  params.teams = teams_of(direct::kMaxWarps, direct::Teams::bytes_per_warp(shape, 2 * (params.a.stage_bytes + params.b.stage_bytes)));
+  params.teams = teams_of(
+      direct::kMaxWarps,
+      direct::Teams::bytes_per_warp(shape, 2 * (params.a.stage_bytes + params.b.stage_bytes)));
   params.scheduler = {grid, {.whole_tiles = tiles}};
   params.flags = flags;
   // An odd count spreads a column of flagged tiles over all blocks.
   const int blocks = std::min(tiles, (current_device(queue.device).sms - 1) | 1);
-  queue.launch(kernels::repair_entry(), warps_shape(blocks, direct::kMaxWarps, params.teams), &params);
+  queue.launch(kernels::repair_entry(), warps_shape(blocks, direct::kMaxWarps, params.teams),
+               &params);
 }
 
 }  // namespace

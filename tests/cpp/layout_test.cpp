@@ -11,7 +11,8 @@ namespace {
 
 alignas(kLineBytes) char memory[kLineBytes];
 
-Operand half_operand(int rows, int depth, int64_t row_stride, int64_t depth_stride, int offset = 0) {
+Operand half_operand(int rows, int depth, int64_t row_stride, int64_t depth_stride,
+                     int offset = 0) {
   return {{memory + offset, row_stride, depth_stride, 0, 0, DType::kFloat16}, rows, depth};
 }
 
@@ -40,7 +41,8 @@ TEST(Swizzle, SpreadsEightRowsOverAllBanks) {
 }
 
 TEST(Swizzle, IsItsOwnInverse) {
-  for (int offset = 0; offset < 2048; ++offset) EXPECT_EQ(swizzle<128>(swizzle<128>(offset)), offset);
+  for (int offset = 0; offset < 2048; ++offset)
+    EXPECT_EQ(swizzle<128>(swizzle<128>(offset)), offset);
 }
 
 TEST(TensorView, OffsetsPass32Bits) {

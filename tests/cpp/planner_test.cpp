@@ -8,7 +8,8 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr Device kH100{132, 228 << 10, 50 << 20, 3.35e6, true, true, {0, 132, 66, 39, 30, 22, 17, 15, 15}};
+constexpr Device kH100{
+    132, 228 << 10, 50 << 20, 3.35e6, true, true, {0, 132, 66, 39, 30, 22, 17, 15, 15}};
 constexpr Device kA10{72, 100 << 10, 6 << 20, 0.6e6, false, false, {}};
 
 alignas(kLineBytes) char memory[kLineBytes];

@@ -20,9 +20,11 @@ CUTLASS_EXT_DEVICE void prefetch_tensor_map(const CUtensorMap* map) {
 }
 
 CUTLASS_EXT_DEVICE void tma_prefetch(const CUtensorMap* map, BoxCoord at, uint64_t policy) {
-  asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global.L2::cache_hint [%0, {%1, %2, %3, %4}], %5;" ::"l"(map),
-               "r"(at.x), "r"(at.y), "r"(at.inner), "r"(at.outer), "l"(policy)
-               : "memory");
+  asm volatile(
+      "cp.async.bulk.prefetch.tensor.4d.L2.global.L2::cache_hint [%0, {%1, %2, %3, %4}], %5;" ::"l"(
+          map),
+      "r"(at.x), "r"(at.y), "r"(at.inner), "r"(at.outer), "l"(policy)
+      : "memory");
 }
 
 CUTLASS_EXT_DEVICE void tma_load(void* box, const CUtensorMap* map, BoxCoord at, uint64_t* barrier,
@@ -66,10 +68,12 @@ inline constexpr bool kHasStoreMatrices = false;
 #endif
 
 // Stores four 8 x 8 matrices of 16-bit elements. Lane i gives the address of their i-th row.
-CUTLASS_EXT_DEVICE void store_matrices(void* row, uint32_t m0, uint32_t m1, uint32_t m2, uint32_t m3) {
-  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(row)),
-               "r"(m0), "r"(m1), "r"(m2), "r"(m3)
-               : "memory");
+CUTLASS_EXT_DEVICE void store_matrices(void* row, uint32_t m0, uint32_t m1, uint32_t m2,
+                                       uint32_t m3) {
+  asm volatile(
+      "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(row)),
+      "r"(m0), "r"(m1), "r"(m2), "r"(m3)
+      : "memory");
 }
 
 // Fills 16 bytes of shared memory: the first `bytes` from `source`, the rest with zeros.

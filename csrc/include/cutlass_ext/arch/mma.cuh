@@ -5,13 +5,14 @@
 
 namespace cutlass_ext::arch {
 
-#define CUTLASS_EXT_MMA(Name, Sum, constraint, form)                                          \
-  struct Name { \
-  CUTLASS_EXT_DEVICE void operator()(Sum* d, const uint32_t(&a)[4], const uint32_t(&b)[2]) const {        \
-    asm("mma.sync.aligned." form " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"     \
-        : constraint(d[0]), constraint(d[1]), constraint(d[2]), constraint(d[3])              \
-        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));                  \
-  } \
+#define CUTLASS_EXT_MMA(Name, Sum, constraint, form)                                        \
+  struct Name {                                                                             \
+    CUTLASS_EXT_DEVICE void operator()(Sum* d, const uint32_t (&a)[4],                      \
+                                       const uint32_t (&b)[2]) const {                      \
+      asm("mma.sync.aligned." form " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
+          : constraint(d[0]), constraint(d[1]), constraint(d[2]), constraint(d[3])          \
+          : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));              \
+    }                                                                                       \
   };
 
 CUTLASS_EXT_MMA(MmaFloat16, float, "+f", "m16n8k16.row.col.f32.f16.f16.f32")

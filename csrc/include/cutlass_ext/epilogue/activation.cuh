@@ -5,7 +5,20 @@
 
 namespace cutlass_ext {
 
-CUTLASS_EXT_DEVICE float sigmoid(float x) { return __fdividef(1.0F, 1.0F + __expf(-x)); }
+inline constexpr float kLog2E = 1.4426950408889634F;
+
+// Flushing subnormals makes each of these one instruction.
+CUTLASS_EXT_DEVICE float quick_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+CUTLASS_EXT_DEVICE float quick_reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+CUTLASS_EXT_DEVICE float sigmoid(float x) { return quick_reciprocal(1 + quick_exp2(-kLog2E * x)); }
 
 CUTLASS_EXT_DEVICE float max_or_nan(float x, float y) {
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
@@ -19,13 +32,25 @@ struct Relu {
   }
 };
 
+// The normal distribution function, to within 2^-23, in half the instructions of erff. The
+// polynomial is a minimax fit to the logarithm of the tail, and falls without end as that does.
+CUTLASS_EXT_DEVICE float normal_cdf(float x) {
+  constexpr float kCoefficients[] = {-9.38197672e-7F, 1.67725884e-5F,  -8.24248054e-5F,
+                                     -3.71834612e-4F, 7.34149897e-3F,  -5.26634939e-2F,
+                                     -0.459162921F,   -1.1511091F,     -1};
+  float tail = kCoefficients[0];
+#pragma unroll
+  for (int i = 1; i < sizeof(kCoefficients) / sizeof(float); ++i) tail = fmaf(tail, fabsf(x), kCoefficients[i]);
+  tail = quick_exp2(tail);
+  return x < 0 ? tail : 1 - tail;
+}
+
 struct Gelu {
-  static constexpr float kSqrtHalf = 0.70710678118654752F;
   static constexpr float kDensityAtZero = 0.3989422804014327F;
 
-  static CUTLASS_EXT_DEVICE float value(float x) { return 0.5F * x * (1.0F + erff(x * kSqrtHalf)); }
+  static CUTLASS_EXT_DEVICE float value(float x) { return x * normal_cdf(x); }
   static CUTLASS_EXT_DEVICE float backward(float gradient, float x) {
-    return gradient * (0.5F * (1.0F + erff(x * kSqrtHalf)) + x * kDensityAtZero * __expf(-0.5F * x * x));
+    return gradient * (normal_cdf(x) + x * kDensityAtZero * quick_exp2(-0.5F * kLog2E * x * x));
   }
 };
 

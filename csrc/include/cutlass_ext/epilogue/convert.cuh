@@ -23,7 +23,9 @@ CUTLASS_EXT_DEVICE int8_t saturate(int32_t value) {
 // Two neighbouring results, as the bits to store.
 template <class Result, class Value>
 CUTLASS_EXT_DEVICE auto round_pair(Value first, Value second) {
-  const auto bits = [](auto pair) { return reinterpret_cast<const UnsignedOfSize<sizeof(pair)>&>(pair); };
+  const auto bits = [](auto pair) {
+    return reinterpret_cast<const UnsignedOfSize<sizeof(pair)>&>(pair);
+  };
   if constexpr (cuda::std::is_same_v<Result, __half>) {
     return bits(__floats2half2_rn(first, second));
   } else if constexpr (cuda::std::is_same_v<Result, __nv_bfloat16>) {

@@ -27,7 +27,7 @@ CUTLASS_EXT_DEVICE void float_epilogue(const Fragment<Sum, kColumns>& sums,
 #pragma unroll 1
   for (int index = 0; index < params.scale_count; ++index) {
     apply_term<float>(result, params.terms[index], origin, params.m, params.n,
-                              [](float& value, float scale) { value *= scale; });
+                      [](float& value, float scale) { value *= scale; });
   }
 #pragma unroll 1
   for (int index = params.scale_count; index < params.term_count; ++index) {

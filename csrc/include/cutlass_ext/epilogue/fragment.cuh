@@ -69,7 +69,8 @@ struct Fragment {
   CUTLASS_EXT_DEVICE void add_partial(const Quad<T>* partial, int groups = kGroups) {
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) {
-      const Quad<T> quad = group < groups ? partial[group * kWarpSize + arch::lane_index()] : Quad<T>{};
+      const Quad<T> quad =
+          group < groups ? partial[group * kWarpSize + arch::lane_index()] : Quad<T>{};
 #pragma unroll
       for (int i = 0; i < 4; ++i) values[4 * group + i] += quad.values[i];
     }

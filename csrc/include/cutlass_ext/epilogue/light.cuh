@@ -8,78 +8,96 @@
 
 namespace cutlass_ext {
 
+// One value for each column of a tile, spread over the warp. It is fetched all at once, because
+// each further round trip to L2 would take as long as the rest of the epilogue.
+template <int kColumns>
+class ColumnValues {
+ public:
+  // `fallback` stands for an absent view.
+  template <class T>
+  CUTLASS_EXT_DEVICE void load(const TensorView& view, Origin origin, int n, float fallback) {
+    const int own = origin.column + arch::lane_index();
+    const T* element = view.at<const T>(origin.batch, 0, own);
+    const int remaining = view ? n - own : 0;
+    T loaded[kCount];
+#pragma unroll
+    for (int i = 0; i < kCount; ++i, element += kWarpSize * view.column_stride) {
+      loaded[i] = i * kWarpSize < remaining ? *element : static_cast<T>(fallback);
+    }
+    __syncwarp();  // Keeps the conversions, which wait, behind all the loads.
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) values_[i] = static_cast<float>(loaded[i]);
+  }
+
+  // The value of column lane_column() + `column`, where that is 0 or 1 past a multiple of 8.
+  CUTLASS_EXT_DEVICE float at(int column) const {
+    return __shfl_sync(~0U, values_[column / kWarpSize], lane_column() + column % kWarpSize);
+  }
+
+ private:
+  static constexpr int kCount = ceil_div(kColumns, kWarpSize);
+
+  float values_[kCount];
+};
+
 // Turns sums into activation(sum * scales + bias), where the activation is at most ReLU.
 template <class Config>
 class AffineMap {
  public:
   CUTLASS_EXT_DEVICE AffineMap(const EpilogueParams& params, Origin origin)
-      : bias_dtype_(params.terms[params.scale_count].view.dtype),
-        columns_(params.n - origin.column - lane_column()),
-        floor_(params.activation == Activation::kRelu ? 0 : -INFINITY),
-        row_factors_{params.alpha.real, params.alpha.real} {
-    const int column = origin.column + lane_column();
-#pragma unroll 1
-    for (int index = 0; index < params.scale_count; ++index) {
-      const TensorView& scale = params.terms[index].view;
-      if (scale.column_stride != 0) {
-        column_scales_ = scale.at<const float>(origin.batch, 0, column);
-        continue;
-      }
+      : floor_(params.activation == Activation::kRelu ? 0 : -INFINITY) {
+    const AffineTerms& terms = params.affine;
+    float row_scales[2] = {1, 1};
+    if constexpr (kHasScales) {
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
         const int row = min(origin.row + lane_row() + 8 * half, params.m - 1);
-        row_factors_[half] *= *scale.at<const float>(origin.batch, row, 0);
+        if (terms.row_scale)
+          row_scales[half] = *terms.row_scale.at<const float>(origin.batch, row, 0);
       }
+      column_scales_.template load<float>(terms.column_scale, origin, params.n, 1);
     }
-    if (params.term_count > params.scale_count) {
-      bias_ = params.terms[params.scale_count].view.address(origin.batch, 0, column);
-    }
+    Config::Floats::visit(terms.bias.dtype, [&]<class T>(T) {
+      bias_.template load<T>(terms.bias, origin, params.n, 0);
+    });
+    row_factors_[0] = params.alpha.real * row_scales[0];
+    row_factors_[1] = params.alpha.real * row_scales[1];
   }
 
   template <class Sum, int kWidth>
-  CUTLASS_EXT_DEVICE Fragment<float, kWidth> operator()(const Fragment<Sum, kWidth>& sums, int first_column) const {
-    Pair<float> bias[kWidth / 8];
-    Config::Floats::visit(bias_dtype_, [&]<class T>(T) {
-#pragma unroll
-      for (int group = 0; group < sums.kGroups; ++group) {
-        const Pair<T> pair = load_pair(static_cast<const T*>(bias_), first_column + 8 * group, bias_ != nullptr ? columns_ : 0);
-        bias[group] = {static_cast<float>(pair.first), static_cast<float>(pair.second)};
-      }
-    });
+  CUTLASS_EXT_DEVICE Fragment<float, kWidth> operator()(const Fragment<Sum, kWidth>& sums,
+                                                        int first_column) const {
     Fragment<float, kWidth> result;
 #pragma unroll
-    for (int group = 0; group < sums.kGroups; ++group) {
-      Pair<float> scale{1, 1};
-      if (Config::kElementBytes == 1 && column_scales_ != nullptr) {
-        scale = load_pair(column_scales_, first_column + 8 * group, columns_);
-      }
+    for (int i = 0; i < 2 * sums.kGroups; ++i) {
+      const int column = first_column + i / 2 * 8 + i % 2;
+      const float bias = bias_.at(column);
+      const float scale = kHasScales ? column_scales_.at(column) : 1;
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
-        result.at(half, group, 0) = map(sums.at(half, group, 0), row_factors_[half] * scale.first, bias[group].first);
-        result.at(half, group, 1) = map(sums.at(half, group, 1), row_factors_[half] * scale.second, bias[group].second);
+        const auto sum = static_cast<float>(sums.at(half, i / 2, i % 2));
+        const float value = kHasScales ? fmaf(sum * row_factors_[half], scale, bias)
+                                       : fmaf(sum, row_factors_[half], bias);
+        result.at(half, i / 2, i % 2) = max_or_nan(value, floor_);
       }
     }
     return result;
   }
 
  private:
-  template <class Sum>
-  CUTLASS_EXT_DEVICE float map(Sum sum, float factor, float bias) const {
-    return max_or_nan(fmaf(static_cast<float>(sum), factor, bias), floor_);
-  }
+  static constexpr bool kHasScales = Config::kElementBytes == 1;
 
-  const void* bias_ = nullptr;
-  const float* column_scales_ = nullptr;
-  DType bias_dtype_;
-  int columns_;  // From this lane's first to the edge of the result.
   float floor_;
   float row_factors_[2];
+  ColumnValues<Config::kTileN> column_scales_;
+  ColumnValues<Config::kTileN> bias_;
 };
 
 // Called by a whole warp whose writer has tensor maps, if params.is_light.
 template <class Config, class Sum, int kColumns, class Writer>
 CUTLASS_EXT_DEVICE void light_epilogue(const Fragment<Sum, kColumns>& sums,
-                                       const EpilogueParams& params, Origin origin, Writer& writer) {
+                                       const EpilogueParams& params, Origin origin,
+                                       Writer& writer) {
   constexpr bool kSumsIntegers = cuda::std::is_integral_v<Sum>;
   if (flag_for_repair<Config>(sums, params.repair, origin)) return;
   if constexpr (kSumsIntegers) {

@@ -27,7 +27,8 @@ struct Panel {
   CUTLASS_EXT_DEVICE T* at(int lane_offset, int row, int column) const {
     constexpr int kSwizzled = kLineBytes - 1;
     const int constant = offset(row, column);
-    return reinterpret_cast<T*>(data + (lane_offset ^ (constant & kSwizzled)) + (constant & ~kSwizzled));
+    return reinterpret_cast<T*>(data + (lane_offset ^ (constant & kSwizzled)) +
+                                (constant & ~kSwizzled));
   }
 
   template <class Value>
@@ -54,18 +55,22 @@ struct Panel {
   }
 
   // Copies the first `rows` x `columns` elements to a view of any alignment and strides.
-  CUTLASS_EXT_DEVICE void drain(const TensorView& view, Origin origin, int rows, int columns) const {
+  CUTLASS_EXT_DEVICE void drain(const TensorView& view, Origin origin, int rows,
+                                int columns) const {
     Result* corner = view.at<Result>(origin.batch, origin.row, origin.column);
     if (view.column_stride == 1) {
-      drain_by<(kWidth < kWarpSize ? kWidth : kWarpSize)>(corner, view.row_stride, 1, rows, columns);
+      drain_by<(kWidth < kWarpSize ? kWidth : kWarpSize)>(corner, view.row_stride, 1, rows,
+                                                          columns);
     } else {
-      drain_by<kWarpSize / kFragmentRows>(corner, view.row_stride, view.column_stride, rows, columns);
+      drain_by<kWarpSize / kFragmentRows>(corner, view.row_stride, view.column_stride, rows,
+                                          columns);
     }
   }
 
   // The warp covers `kAcross` columns at a time, and as many rows as that leaves lanes for.
   template <int kAcross>
-  CUTLASS_EXT_DEVICE void drain_by(Result* corner, int64_t row_stride, int64_t column_stride, int rows, int columns) const {
+  CUTLASS_EXT_DEVICE void drain_by(Result* corner, int64_t row_stride, int64_t column_stride,
+                                   int rows, int columns) const {
     constexpr int kDown = kWarpSize / kAcross;
     constexpr int kSteps = kFragmentRows / kDown * (kWidth / kAcross);
     constexpr int kInFlight = kSteps < 16 ? kSteps : 16;
@@ -81,11 +86,14 @@ struct Panel {
     for (int first = 0; first < kSteps; first += kInFlight) {
       Result values[kInFlight];
 #pragma unroll
-      for (int i = 0; i < kInFlight; ++i) values[i] = *at<Result>(own, row(first + i), column(first + i));
+      for (int i = 0; i < kInFlight; ++i)
+        values[i] = *at<Result>(own, row(first + i), column(first + i));
 #pragma unroll
       for (int step = first; step < first + kInFlight; ++step) {
-        if (row(step) < rows - own_row && column(step) < columns - own_column) *element = values[step - first];
-        element = column(step + 1) == 0 ? line += kDown * row_stride : element + kAcross * column_stride;
+        if (row(step) < rows - own_row && column(step) < columns - own_column)
+          *element = values[step - first];
+        element =
+            column(step + 1) == 0 ? line += kDown * row_stride : element + kAcross * column_stride;
       }
     }
   }

@@ -21,6 +21,13 @@ struct EpilogueTerm {
   bool is_regular = false;  // Constant along its rows, or readable in aligned pairs.
 };
 
+// The terms that the light epilogue takes. Only 8-bit operands may have the scales.
+struct AffineTerms {
+  TensorView row_scale;
+  TensorView column_scale;
+  TensorView bias;
+};
+
 // One byte for each narrow fragment of the result, set where the sums are not finite.
 struct RepairFlags {
   uint8_t* data = nullptr;
@@ -44,10 +51,12 @@ struct EpilogueParams {
   Coefficient alpha;
   Activation activation = Activation::kNone;
   bool is_integer = false;
-  bool is_identity = false;  // The sums are only rounded.
-  bool is_light = false;     // Within what light_epilogue() does.
+  bool is_identity = false;   // The sums are only rounded.
+  bool is_light = false;      // Within what light_epilogue() does.
+  bool stores_pairs = false;  // The outputs can be written in aligned pairs.
   TensorView outputs[2];
   EpilogueTerm terms[4];
+  AffineTerms affine;
   RepairFlags repair;
 
   EpilogueParams() = default;
@@ -72,30 +81,41 @@ struct EpilogueParams {
     scale_count = term_count;
     if (problem.beta != 0) append(problem.c, problem.beta);
     append(problem.bias, 1);
-    is_identity = problem.alpha == 1 && term_count == 0 && activation == Activation::kNone && !problem.preactivation;
-    is_light = is_integer ? is_identity && problem.out.dtype == DType::kInt32 : is_affine(problem);
+    stores_pairs = std::ranges::all_of(
+        outputs, [&](const TensorView& view) { return !view || has_pairs(view); });
+    is_identity = problem.alpha == 1 && term_count == 0 && activation == Activation::kNone &&
+                  !problem.preactivation;
+    is_light =
+        is_integer ? is_identity && problem.out.dtype == DType::kInt32 : find_affine_terms(problem);
   }
 
  private:
-  // Scales by row, for 8-bit operands one scale by column, a bias and at most ReLU.
-  bool is_affine(const Problem& problem) const {
-    const auto runs_across = [](const EpilogueTerm& term) { return term.view.column_stride != 0; };
-    const auto is_row_vector = [&](const EpilogueTerm& term) {
-      return runs_across(term) && term.is_regular && term.view.row_stride == 0;
-    };
-    const EpilogueTerm* addends = terms + scale_count;
-    const auto column_scales = std::count_if(terms, addends, runs_across);
-    const bool adds_bias = term_count == scale_count + 1 && is_row_vector(*addends) && addends->coefficient.real == 1;
-    return activation <= Activation::kRelu && !problem.preactivation &&
-           column_scales <= (size_of(problem.a.dtype) == 1 ? 1 : 0) &&
-           column_scales == std::count_if(terms, addends, is_row_vector) &&
-           (term_count == scale_count || adds_bias);
+  // Fills in `affine`, if that can hold every term.
+  bool find_affine_terms(const Problem& problem) {
+    for (int index = 0; index < term_count; ++index) {
+      const TensorView& view = terms[index].view;
+      const bool is_scale = index < scale_count;
+      TensorView& scale =
+          view.column_stride == 0 && !affine.row_scale ? affine.row_scale : affine.column_scale;
+      TensorView& place = is_scale ? scale : affine.bias;
+      const bool is_allowed =
+          is_scale ? size_of(problem.a.dtype) == 1 : terms[index].coefficient.real == 1;
+      if (place || !is_allowed || (view.row_stride != 0 && &place != &affine.row_scale))
+        return false;
+      place = view;
+    }
+    return activation <= Activation::kRelu && !problem.preactivation;
   }
 
   bool is_regular(const TensorView& view) const {
-    const auto position = static_cast<int64_t>(reinterpret_cast<uintptr_t>(view.data) / size_of(view.dtype));
-    return view.column_stride == 0 ||
-           (view.column_stride == 1 && (position | n | view.row_stride | view.outer_stride | view.inner_stride) % 2 == 0);
+    return view.column_stride == 0 || has_pairs(view);
+  }
+
+  bool has_pairs(const TensorView& view) const {
+    const auto position =
+        static_cast<int64_t>(reinterpret_cast<uintptr_t>(view.data) / size_of(view.dtype));
+    return view.column_stride == 1 &&
+           (position | n | view.row_stride | view.outer_stride | view.inner_stride) % 2 == 0;
   }
 };
 

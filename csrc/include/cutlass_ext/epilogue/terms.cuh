@@ -7,14 +7,6 @@
 
 namespace cutlass_ext {
 
-// Two aligned neighbours, or zeros from column `end` on.
-template <class T>
-CUTLASS_EXT_DEVICE Pair<T> load_pair(const T* line, int column, int end) {
-  using Bits = UnsignedOfSize<sizeof(Pair<T>)>;
-  const Bits bits = column < end ? *reinterpret_cast<const Bits*>(line + column) : Bits{};
-  return reinterpret_cast<const Pair<T>&>(bits);
-}
-
 // Calls `combine(value, element)` for each value of the fragment, with the view's element at its
 // position. Nothing outside the m x n result is read.
 template <class T, class Value, int kColumns, class Combine>
@@ -36,7 +28,11 @@ CUTLASS_EXT_DEVICE void apply_term(Fragment<Value, kColumns>& fragment, const Ep
       combine(fragment.at(1, group, 1), elements.second.second);
     }
   };
-  const auto pair = [&](const T* line, int column) { return load_pair(line, column, remaining); };
+  const auto pair = [&](const T* line, int column) {
+    using Bits = UnsignedOfSize<sizeof(Pair<T>)>;
+    const Bits bits = column < remaining ? *reinterpret_cast<const Bits*>(line + column) : Bits{};
+    return reinterpret_cast<const Pair<T>&>(bits);
+  };
   const auto strided_pair = [&](const T*& element, int column) {
     const Pair<T> both{column < remaining ? element[0] : T{},
                        column + 1 < remaining ? element[view.column_stride] : T{}};
@@ -67,7 +63,9 @@ CUTLASS_EXT_DEVICE void prefetch_terms(const EpilogueParams& params, Origin orig
                                        int tile_n) {
   constexpr int kSegment = 32;  // Columns of the widest type in a cache line.
   constexpr int kLanesPerRow = 8;
-  const int column = origin.column + arch::lane_index() % kLanesPerRow * kSegment;
+  if (params.term_count == 0) return;
+  const int lane = arch::unhoistable(arch::lane_index());
+  const int column = origin.column + lane % kLanesPerRow * kSegment;
   if (column >= min(origin.column + tile_n, params.n)) return;
 #pragma unroll 1
   for (int term = 0; term < params.term_count; ++term) {
@@ -75,7 +73,7 @@ CUTLASS_EXT_DEVICE void prefetch_terms(const EpilogueParams& params, Origin orig
     const int end = min(origin.row + (view.row_stride == 0 ? 1 : tile_m), params.m);
     const int spacing = view.column_stride == 0 ? kSegment : 1;
 #pragma unroll 1
-    for (int row = origin.row + arch::lane_index() / kLanesPerRow * spacing; row < end;
+    for (int row = origin.row + lane / kLanesPerRow * spacing; row < end;
          row += kWarpSize / kLanesPerRow * spacing) {
       arch::prefetch(view.address(origin.batch, row, column));
     }

@@ -20,7 +20,8 @@ template <int kMaxWidth, bool kHasTma>
 class ResultWriter {
  public:
   // `maps` holds a tensor map for each output, or is null. With maps there are 2, 4 or 8 buffers.
-  CUTLASS_EXT_DEVICE explicit ResultWriter(char* staging, const CUtensorMap* maps = nullptr, int buffers = 1)
+  CUTLASS_EXT_DEVICE explicit ResultWriter(char* staging, const CUtensorMap* maps = nullptr,
+                                           int buffers = 1)
       : staging_(staging), maps_(maps), buffers_(buffers) {}
 
   template <class Result, class Value, int kColumns>
@@ -29,6 +30,8 @@ class ResultWriter {
     using Staged = Panel<Result, kMaxWidth>;
     if constexpr (kHasTma) {
       if (maps_ != nullptr) return send<Result>(fragment, output, origin);
+    } else if (params.stores_pairs) {
+      return store_pairs<Result>(fragment, params, output, origin);
     }
     const Staged panel{staging_};
     const int columns = min(params.n - origin.column, kColumns);
@@ -39,14 +42,16 @@ class ResultWriter {
         panel.fill(fragment.template columns_from<Staged::kWidth>(index * Staged::kWidth));
       });
       __syncwarp();
-      panel.drain(params.outputs[output], origin.shifted(0, column), params.m - origin.row, columns - column);
+      panel.drain(params.outputs[output], origin.shifted(0, column), params.m - origin.row,
+                  columns - column);
     }
   }
 
   // Writes `map(columns, first_column)` of each panel's columns through TMA. Two panels share
   // each fence, which costs as much as filling one.
   template <class Result, class Value, int kColumns, class Map = Unchanged>
-  CUTLASS_EXT_DEVICE void send(const Fragment<Value, kColumns>& fragment, int output, Origin origin, const Map& map = {}) {
+  CUTLASS_EXT_DEVICE void send(const Fragment<Value, kColumns>& fragment, int output, Origin origin,
+                               const Map& map = {}) {
     using Staged = Panel<Result, kMaxWidth>;
     constexpr int kPanels = kColumns / Staged::kWidth;
 #pragma unroll
@@ -67,7 +72,9 @@ class ResultWriter {
 #pragma unroll
         for (int i = 0; i < count; ++i) {
           const int column = origin.column + (first + i) * Staged::kWidth;
-          arch::tma_store(&maps_[output], {column, origin.row, origin.batch.inner, origin.batch.outer}, panel(i).data);
+          arch::tma_store(&maps_[output],
+                          {column, origin.row, origin.batch.inner, origin.batch.outer},
+                          panel(i).data);
         }
       }
       written_ += count;
@@ -78,6 +85,26 @@ class ResultWriter {
   CUTLASS_EXT_DEVICE void finish() const { arch::tma_store_wait<0>(); }
 
  private:
+  // Straight from the registers: the quickest way for a narrow fragment.
+  template <class Result, class Value, int kColumns>
+  static CUTLASS_EXT_DEVICE void store_pairs(const Fragment<Value, kColumns>& fragment,
+                                             const EpilogueParams& params, int output,
+                                             Origin origin) {
+    const TensorView& view = params.outputs[output];
+    const Origin own = origin.shifted(lane_row(), lane_column());
+    Result* line = view.at<Result>(own.batch, own.row, 0) + own.column;
+#pragma unroll
+    for (int half = 0; half < 2; ++half, line += 8 * view.row_stride) {
+#pragma unroll
+      for (int group = 0; group < fragment.kGroups; ++group) {
+        auto bits = round_pair<Result>(fragment.at(half, group, 0), fragment.at(half, group, 1));
+        if (8 * half < params.m - own.row && 8 * group < params.n - own.column) {
+          *reinterpret_cast<decltype(bits)*>(line + 8 * group) = bits;
+        }
+      }
+    }
+  }
+
   template <int kCount>
   CUTLASS_EXT_DEVICE void wait_for_buffers() const {
     arch::tma_store_wait<8 - kCount>();

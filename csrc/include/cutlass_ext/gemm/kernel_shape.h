@@ -73,7 +73,8 @@ struct KernelShape {
 
   // Registers are traded between whole warpgroups, so trading producers need four warps.
   constexpr int hopper_threads() const {
-    return schedule == Schedule::kSolo ? kWarpgroupThreads + kProducerWarps * kWarpSize : 3 * kWarpgroupThreads;
+    return schedule == Schedule::kSolo ? kWarpgroupThreads + kProducerWarps * kWarpSize
+                                       : 3 * kWarpgroupThreads;
   }
 };
 

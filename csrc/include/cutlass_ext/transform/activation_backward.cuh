@@ -21,8 +21,14 @@ CUTLASS_EXT_DEVICE void take_rows(const Params& params, int64_t first_row, int64
 #pragma unroll
   for (int i = 0; i < kRowsInFlight; ++i) {
     if (!is_inside(i)) continue;
-    gradients[i] = static_cast<const Bits*>(params.gradient)[first + i * step];
-    if (params.saved != nullptr) saved[i] = static_cast<const Bits*>(params.saved)[first + i * step];
+    const Bits* gradient = static_cast<const Bits*>(params.gradient) + first + i * step;
+    if (params.saved == nullptr) {
+      gradients[i] = *gradient;
+    } else {
+      // Nothing reads these again, so they leave L2 to the result, which two products will read.
+      gradients[i] = __ldcs(gradient);
+      saved[i] = __ldcs(static_cast<const Bits*>(params.saved) + first + i * step);
+    }
   }
 #pragma unroll
   for (int i = 0; i < kRowsInFlight; ++i) {
@@ -32,10 +38,12 @@ CUTLASS_EXT_DEVICE void take_rows(const Params& params, int64_t first_row, int64
       T arguments[kWidth];
       memcpy(arguments, &saved[i], sizeof(row));
 #pragma unroll
-      for (int j = 0; j < kWidth; ++j) row[j] = static_cast<T>(activation.backward(row[j], arguments[j]));
+      for (int j = 0; j < kWidth; ++j)
+        row[j] = static_cast<T>(activation.backward(row[j], arguments[j]));
     });
     memcpy(&gradients[i], row, sizeof(row));
-    if (params.through != nullptr && is_inside(i)) static_cast<Bits*>(params.through)[first + i * step] = gradients[i];
+    if (params.through != nullptr && is_inside(i))
+      static_cast<Bits*>(params.through)[first + i * step] = gradients[i];
 #pragma unroll
     for (int j = 0; j < kWidth; ++j) sums[j] += static_cast<float>(row[j]);
   }
@@ -43,14 +51,16 @@ CUTLASS_EXT_DEVICE void take_rows(const Params& params, int64_t first_row, int64
 
 // The grid is (groups of columns, slices of rows). A thread reads `kWidth` columns at once.
 template <class T, int kWidth>
-__global__ void __launch_bounds__(kLanesAcross* kLanesDown, 3) gradient_kernel(const __grid_constant__ Params params) {
+__global__ void __launch_bounds__(kLanesAcross* kLanesDown, 2)
+    gradient_kernel(const __grid_constant__ Params params) {
   constexpr int kBlockColumns = kLanesAcross * kWidth;
   __shared__ float block_sums[kLanesDown][kBlockColumns];
   const int thread = static_cast<int>(threadIdx.x);
   const int first_column = static_cast<int>(blockIdx.x) * kBlockColumns;
   const int own_column = thread % kLanesAcross * kWidth;
   const int64_t begin = blockIdx.y * params.slice_rows;
-  const int64_t end = first_column + own_column < params.columns ? min(begin + params.slice_rows, params.rows) : 0;
+  const int64_t end =
+      first_column + own_column < params.columns ? min(begin + params.slice_rows, params.rows) : 0;
   float sums[kWidth] = {};
   arch::await_previous_kernel();
   for (int64_t row = begin + thread / kLanesAcross; row < end; row += kLanesDown * kRowsInFlight) {
@@ -66,7 +76,8 @@ __global__ void __launch_bounds__(kLanesAcross* kLanesDown, 3) gradient_kernel(c
 #pragma unroll
   for (const auto& lane_sums : block_sums) total += lane_sums[thread];
   TypeChoice<float, __half, __nv_bfloat16>::visit(params.sum_dtype, [&]<class Sum>(Sum) {
-    static_cast<Sum*>(params.sums)[int64_t{blockIdx.y} * params.columns + first_column + thread] = static_cast<Sum>(total);
+    static_cast<Sum*>(params.sums)[int64_t{blockIdx.y} * params.columns + first_column + thread] =
+        static_cast<Sum>(total);
   });
 }
 

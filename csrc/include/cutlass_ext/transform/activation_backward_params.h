@@ -5,8 +5,8 @@
 
 namespace cutlass_ext::activation_backward {
 
-inline constexpr int kLanesAcross = 16;
-inline constexpr int kLanesDown = 16;
+inline constexpr int kLanesAcross = 8;
+inline constexpr int kLanesDown = 32;
 inline constexpr int kRowsInFlight = 4;
 
 // The matrices are contiguous [rows, columns] of one dtype. A block takes `slice_rows` rows.

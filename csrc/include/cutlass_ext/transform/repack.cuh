@@ -28,16 +28,19 @@ CUTLASS_EXT_DEVICE uint4 load_chunk(const Bits* source, int64_t stride, int rema
   if (stride == 1 && remaining >= kPerChunk<Bits> && address % kChunkBytes == 0) {
     return *reinterpret_cast<const uint4*>(source);
   }
-  if (sizeof(Bits) < 4 && stride == 1 && remaining * static_cast<int64_t>(sizeof(Bits)) >= kChunkBytes + 4) {
+  if (sizeof(Bits) < 4 && stride == 1 &&
+      remaining * static_cast<int64_t>(sizeof(Bits)) >= kChunkBytes + 4) {
     const auto* words = reinterpret_cast<const uint32_t*>(address - address % 4);
     const uint32_t shift = address % 4 * 8;
-    return make_chunk<uint32_t>([&](int i) { return __funnelshift_r(words[i], words[i + 1], shift); });
+    return make_chunk<uint32_t>(
+        [&](int i) { return __funnelshift_r(words[i], words[i + 1], shift); });
   }
   return make_chunk<Bits>([&](int i) { return i < remaining ? source[i * stride] : Bits{0}; });
 }
 
 template <class Bits>
-CUTLASS_EXT_DEVICE void store_chunk(const Job& job, BatchCoord batch, int line, int position, uint4 chunk) {
+CUTLASS_EXT_DEVICE void store_chunk(const Job& job, BatchCoord batch, int line, int position,
+                                    uint4 chunk) {
   if (line >= job.padded_lines || position >= job.length) return;
   if (sizeof(Bits) != sizeof(float) || !job.splits) {
     *reinterpret_cast<uint4*>(job.destination.at<Bits>(batch, line, position)) = chunk;
@@ -50,7 +53,8 @@ CUTLASS_EXT_DEVICE void store_chunk(const Job& job, BatchCoord batch, int line, 
   const int first_line = line / kPlaneLines * kPlaneLines * kFloat32Planes + line % kPlaneLines;
 #pragma unroll
   for (int plane = 0; plane < kFloat32Planes; ++plane) {
-    auto* destination = job.destination.at<uint16_t>(batch, first_line + plane * kPlaneLines, position);
+    auto* destination =
+        job.destination.at<uint16_t>(batch, first_line + plane * kPlaneLines, position);
     *reinterpret_cast<uint2*>(destination) = {front[plane], back[plane]};
   }
 }
@@ -77,13 +81,15 @@ CUTLASS_EXT_DEVICE void copy_lines(const Job& job, int block) {
   for (int i = 0; i < kChunksPerThread; ++i) {
     units[i] = Unit::of(job, min(first + i * kThreads, job.units - 1));
     const int position = units[i].across * kPerChunk<Bits>;
-    chunks[i] = load_chunk(job.source.at<const Bits>(units[i].batch, units[i].down, position),
-                           job.source.column_stride, units[i].down < job.lines ? job.length - position : 0);
+    chunks[i] =
+        load_chunk(job.source.at<const Bits>(units[i].batch, units[i].down, position),
+                   job.source.column_stride, units[i].down < job.lines ? job.length - position : 0);
   }
 #pragma unroll
   for (int i = 0; i < kChunksPerThread; ++i) {
     if (first + i * kThreads >= job.units) break;
-    store_chunk<Bits>(job, units[i].batch, units[i].down, units[i].across * kPerChunk<Bits>, chunks[i]);
+    store_chunk<Bits>(job, units[i].batch, units[i].down, units[i].across * kPerChunk<Bits>,
+                      chunks[i]);
   }
 }
 
@@ -121,7 +127,8 @@ CUTLASS_EXT_DEVICE void transpose_tile(const Job& job, int block, uint4* tile) {
     const int line = index / kChunksPerLine;
     const int position = index % kChunksPerLine * kPerChunk<Bits>;
     const uint4 chunk = make_chunk<Bits>([&](int element) {
-      return reinterpret_cast<const Bits*>(slot(position + element, line / kPerChunk<Bits>))[line % kPerChunk<Bits>];
+      return reinterpret_cast<const Bits*>(
+          slot(position + element, line / kPerChunk<Bits>))[line % kPerChunk<Bits>];
     });
     store_chunk<Bits>(job, unit.batch, first_line + line, first_position + position, chunk);
   }

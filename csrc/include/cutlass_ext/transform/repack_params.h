@@ -35,7 +35,9 @@ struct Packing {
         outer_batches(source.outer_stride == 0 ? 1 : outer),
         inner_batches(source.inner_stride == 0 ? 1 : inner) {}
 
-  bool transposes() const { return source.row_stride == 1 && source.column_stride != 1 && lines > 1 && length > 1; }
+  bool transposes() const {
+    return source.row_stride == 1 && source.column_stride != 1 && lines > 1 && length > 1;
+  }
   DType dtype() const { return splits ? DType::kBFloat16 : source.dtype; }
   int padded_lines() const { return splits ? round_up(lines, kPlaneLines) : lines; }
   int64_t packed_lines() const { return int64_t{padded_lines()} * (splits ? kFloat32Planes : 1); }
@@ -52,8 +54,12 @@ struct Packing {
   TensorView packed(void* data) const {
     const int64_t pitch = pitch_bytes() / size_of(dtype());
     const int64_t batch = pitch * packed_lines();
-    return {data, packed_lines() > 1 ? pitch : 0, 1, outer_batches > 1 ? batch * inner_batches : 0,
-            inner_batches > 1 ? batch : 0, dtype()};
+    return {data,
+            packed_lines() > 1 ? pitch : 0,
+            1,
+            outer_batches > 1 ? batch * inner_batches : 0,
+            inner_batches > 1 ? batch : 0,
+            dtype()};
   }
 };
 

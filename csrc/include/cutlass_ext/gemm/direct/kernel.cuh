@@ -37,21 +37,26 @@ CUTLASS_EXT_DEVICE void compute_item(const Params& params, const Team& team, int
 }
 
 template <class Config>
-__global__ void __launch_bounds__(kMaxWarps* kWarpSize, Config::kTileM * Config::kTileN <= 256 ? 2 : 1) gemm_kernel(const __grid_constant__ Params params) {
+__global__ void __launch_bounds__(kMaxWarps* kWarpSize,
+                                  Config::kTileM* Config::kTileN <= 256 ? 2 : 1)
+    gemm_kernel(const __grid_constant__ Params params) {
   const Team team(params.teams);
   if (team.index() < params.scheduler.items()) compute_item<Config>(params, team, team.index());
 }
 
 // Recomputes the flagged tiles. Each block looks at 32 flags at a time, and usually finds none.
 template <class Config>
-__global__ void __launch_bounds__(kMaxWarps* kWarpSize, 1) repair_kernel(const __grid_constant__ Params params) {
+__global__ void __launch_bounds__(kMaxWarps* kWarpSize, 1)
+    repair_kernel(const __grid_constant__ Params params) {
   const Team team(params.teams);
   const int64_t blocks = gridDim.x;
   arch::await_previous_kernel();
   for (int64_t first = blockIdx.x; first < params.scheduler.items(); first += blocks * kWarpSize) {
     const int64_t item = first + arch::lane_index() * blocks;
     const TileCoord tile = params.scheduler.coord(static_cast<int>(item));
-    uint32_t flagged = __ballot_sync(~0U, item < params.scheduler.items() && params.flags.at(tile.batch, tile.row, tile.column) != 0);
+    uint32_t flagged =
+        __ballot_sync(~0U, item < params.scheduler.items() &&
+                               params.flags.at(tile.batch, tile.row, tile.column) != 0);
     for (; flagged != 0; flagged &= flagged - 1) {
       compute_item<Config>(params, team, static_cast<int>(first + (__ffs(flagged) - 1) * blocks));
       team.sync();

@@ -96,7 +96,8 @@ class Multiplier {
   CUTLASS_EXT_DEVICE void multiply(Tile& tile, const char* stage, int k_block) const {
     // Summing each stage apart keeps float32 accurate, and wide integers from overflowing.
     if constexpr (kUsesFma || Config::kArithmetic == Arithmetic::kInt8Wide) {
-      WarpTile<cuda::std::conditional_t<kUsesFma, float, int32_t>, Config::kTileM, Config::kTileN> sums;
+      WarpTile<cuda::std::conditional_t<kUsesFma, float, int32_t>, Config::kTileM, Config::kTileN>
+          sums;
       accumulate(sums, stage, depth(k_block));
       tile.add(sums);
     } else {
@@ -145,7 +146,8 @@ class Multiplier {
     }
   }
 
-  CUTLASS_EXT_DEVICE void fma_step(Tile& sums, const char* a_stage, const char* b_stage, int k) const {
+  CUTLASS_EXT_DEVICE void fma_step(Tile& sums, const char* a_stage, const char* b_stage,
+                                   int k) const {
     Quad<float> a[Config::kTileM / 8];
     Quad<float> b[Config::kTileN / 4];
     a_.visit(a_stage, k, [&](auto reader) {

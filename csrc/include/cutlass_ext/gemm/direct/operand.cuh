@@ -30,17 +30,22 @@ struct StageReader {
       Bits elements[sizeof(Vector) / kSize];
 #pragma unroll
       for (int i = 0; i < sizeof(Vector) / kSize; ++i) {
-        elements[i] = *reinterpret_cast<const Bits*>(
-            kMajor == Major::kDepth ? at(lane_row, row, lane_k, k + i) : at(lane_k, k + i, lane_row, row));
+        elements[i] = *reinterpret_cast<const Bits*>(kMajor == Major::kDepth
+                                                         ? at(lane_row, row, lane_k, k + i)
+                                                         : at(lane_k, k + i, lane_row, row));
       }
       memcpy(&vector, elements, sizeof(Vector));
     }
     return vector;
   }
 
-  CUTLASS_EXT_DEVICE const char* at(int lane_line, int line, int lane_position, int position) const {
-    const int shift = kAligned ? 0 : (first_shift + (lane_line + line % kPeriod) * shift_step) & (kChunkBytes - 1);
-    return data + (lane_line * kPitch + lane_position * kSize + shift) + (line * kPitch + position * kSize);
+  CUTLASS_EXT_DEVICE const char* at(int lane_line, int line, int lane_position,
+                                    int position) const {
+    const int shift =
+        kAligned ? 0
+                 : (first_shift + (lane_line + line % kPeriod) * shift_step) & (kChunkBytes - 1);
+    return data + (lane_line * kPitch + lane_position * kSize + shift) +
+           (line * kPitch + position * kSize);
   }
 };
 
@@ -51,7 +56,8 @@ class StagedOperand {
   static constexpr int kSize = sizeof(Bits);
   static constexpr int kDepth = kLineBytes / kSize;
 
-  CUTLASS_EXT_DEVICE StagedOperand(const OperandParams& params, BatchCoord batch, int row, int extent)
+  CUTLASS_EXT_DEVICE StagedOperand(const OperandParams& params, BatchCoord batch, int row,
+                                   int extent)
       : params_(params),
         origin_(reinterpret_cast<const char*>(params.major == Major::kDepth
                                                   ? params.lines.at<Bits>(batch, row, 0)
@@ -68,9 +74,10 @@ class StagedOperand {
     if (!params_.is_contiguous) {
       gather(stage, first_k, depth);
     } else if (params_.major == Major::kDepth) {
-      copy<Major::kDepth>(stage, origin_ + int64_t{first_k} * kSize, rows_, rows_, depth * kSize);
+      copy<Major::kDepth>({stage, origin_ + int64_t{first_k} * kSize, rows_, rows_, depth * kSize});
     } else {
-      copy<Major::kRows>(stage, origin_ + first_k * pitch(), depth, round_up(depth, 32 / kSize), rows_ * kSize);
+      copy<Major::kRows>(
+          {stage, origin_ + first_k * pitch(), depth, round_up(depth, 32 / kSize), rows_ * kSize});
     }
   }
 
@@ -81,43 +88,63 @@ class StagedOperand {
       using Reader = StageReader<Bits, kRows, Major::kRows, false>;
       body(Reader{stage + k * Reader::kPitch, first_shift_, shift_step_});
     } else if (is_misaligned()) {
-      body(StageReader<Bits, kRows, Major::kDepth, false>{stage + k * kSize, first_shift_, shift_step_});
+      body(StageReader<Bits, kRows, Major::kDepth, false>{stage + k * kSize, first_shift_,
+                                                          shift_step_});
     } else {
       body(StageReader<Bits, kRows, Major::kDepth, true>{stage + k * kSize, 0, 0});
     }
   }
 
  private:
+  // Lines from `count` up to `padded_count` become zeros.
+  struct Lines {
+    char* stage;
+    const char* source;
+    int count;
+    int padded_count;
+    int bytes;
+  };
+
   CUTLASS_EXT_DEVICE int64_t pitch() const { return params_.lines.row_stride * kSize; }
   CUTLASS_EXT_DEVICE bool is_misaligned() const { return (first_shift_ | shift_step_) != 0; }
 
-  // Lines from `lines` up to `padded_lines` become zeros.
   template <Major kMajor>
-  CUTLASS_EXT_DEVICE void copy(char* stage, const char* source, int lines, int padded_lines, int bytes) const {
+  CUTLASS_EXT_DEVICE void copy(const Lines& range) const {
     constexpr StageLayout kLayout = StageLayout::of(kMajor, kRows, kSize);
     constexpr int kChunks = kLayout.line_bytes / kChunkBytes;
-    const auto copy_chunks = [&](int line, int line_step, int offset) {
-      const char* start = source + line * pitch() + offset;
-      char* destination = stage + line * kLayout.pitch() + offset;
-#pragma unroll 4
-      for (; line < padded_lines; line += line_step) {
-        const int shift = static_cast<int>(reinterpret_cast<uintptr_t>(start) % kChunkBytes);
-        const int wanted = line < lines ? min(max(shift + bytes - offset, 0), kChunkBytes) : 0;
-        arch::copy_async(destination, start - shift, wanted);
-        start += line_step * pitch();
-        destination += line_step * kLayout.pitch();
+    const int lane = arch::unhoistable(arch::lane_index());
+    copy_chunks<kMajor, kWarpSize / kChunks>(range, lane / kChunks, lane % kChunks * kChunkBytes);
+    if (is_misaligned()) copy_chunks<kMajor, kWarpSize>(range, lane, kLayout.line_bytes);
+  }
+
+  // Copies the chunk at `offset` of every `kStep`-th line.
+  template <Major kMajor, int kStep>
+  CUTLASS_EXT_DEVICE void copy_chunks(const Lines& range, int first_line, int offset) const {
+    constexpr StageLayout kLayout = StageLayout::of(kMajor, kRows, kSize);
+    // Lines this far apart are aligned alike, and so share their arithmetic.
+    constexpr int kPeriod = kStep * kSize > kChunkBytes ? kStep : kChunkBytes / kSize;
+    char* const destination = range.stage + first_line * kLayout.pitch() + offset;
+#pragma unroll
+    for (int phase = 0; phase < kPeriod && phase < kLayout.lines; phase += kStep) {
+      const char* start = range.source + (first_line + phase) * pitch() + offset;
+      const int shift = static_cast<int>(reinterpret_cast<uintptr_t>(start) % kChunkBytes);
+      const int wanted = min(max(shift + range.bytes - offset, 0), kChunkBytes);
+      start -= shift;
+#pragma unroll
+      for (int line = phase; line < kLayout.lines; line += kPeriod, start += kPeriod * pitch()) {
+        if (line < range.padded_count - first_line) {
+          const bool is_padding = kMajor == Major::kRows && line >= range.count - first_line;
+          arch::copy_async(destination + line * kLayout.pitch(), start, is_padding ? 0 : wanted);
+        }
       }
-    };
-    const int lane = arch::lane_index();
-    copy_chunks(lane / kChunks, kWarpSize / kChunks, lane % kChunks * kChunkBytes);
-    if (is_misaligned()) copy_chunks(lane, kWarpSize, kLayout.line_bytes);
+    }
   }
 
   // No direction is contiguous.
   CUTLASS_EXT_DEVICE void gather(char* stage, int first_k, int depth) const {
     constexpr int kPitch = StageLayout::of(Major::kDepth, kRows, kSize).pitch();
 #pragma unroll 4
-    for (int i = arch::lane_index(); i < rows_ * kDepth; i += kWarpSize) {
+    for (int i = arch::unhoistable(arch::lane_index()); i < rows_ * kDepth; i += kWarpSize) {
       const int row = i / kDepth;
       const int k = i % kDepth;
       const auto* line = reinterpret_cast<const Bits*>(origin_ + row * pitch());

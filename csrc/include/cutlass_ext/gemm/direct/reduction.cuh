@@ -6,7 +6,8 @@
 namespace cutlass_ext::direct {
 
 template <class Config>
-__global__ void __launch_bounds__(kMaxWarps* kWarpSize, 2) reduction_kernel(const __grid_constant__ ReductionParams params) {
+__global__ void __launch_bounds__(kMaxWarps* kWarpSize, 2)
+    reduction_kernel(const __grid_constant__ ReductionParams params) {
   using Sum = typename Config::Sum;
   const Team team(params.teams);
   const TileScheduler& scheduler = params.scheduler;
@@ -19,7 +20,8 @@ __global__ void __launch_bounds__(kMaxWarps* kWarpSize, 2) reduction_kernel(cons
                       coord.column * params.cluster_n * params.tile_n + column};
 
   const int cluster_tiles = params.cluster_m * params.cluster_n;
-  const int slot = split_tile * cluster_tiles + row / params.tile_m + column / params.tile_n * params.cluster_m;
+  const int slot =
+      split_tile * cluster_tiles + row / params.tile_m + column / params.tile_n * params.cluster_m;
   const int slots_per_split = scheduler.split_tiles() * cluster_tiles;
   const auto partial = [&](int split) {
     return partial_at<Sum>(params.partials, slot + split * slots_per_split, params.tile_m,
@@ -28,7 +30,8 @@ __global__ void __launch_bounds__(kMaxWarps* kWarpSize, 2) reduction_kernel(cons
   // A tile narrower than a fragment spans the whole result, and has no sums for the rest.
   const int groups = min(params.tile_n, kNarrowFragment) / 8;
   arch::await_previous_kernel();
-  if (split_tile >= scheduler.split_tiles() || origin.row >= params.epilogue.m || origin.column >= params.epilogue.n) {
+  if (split_tile >= scheduler.split_tiles() || origin.row >= params.epilogue.m ||
+      origin.column >= params.epilogue.n) {
     return;
   }
 

@@ -35,19 +35,23 @@ class Team {
     const auto slab_in = [](void* base, int slot, int slab) {
       return partial_at<Sum>(base, slot, kRows, kColumns, slab * kFragmentRows, 0);
     };
+    const bool exchanges = kRows > kFragmentRows || size() > 1;
+    if (exchanges) {
 #pragma unroll
-    for (int slab = 0; slab < tile.kSlabs; ++slab) {
-      tile.slabs[slab].store_partial(slab_in(memory_of(member()), 0, slab));
+      for (int slab = 0; slab < tile.kSlabs; ++slab) {
+        tile.slabs[slab].store_partial(slab_in(memory_of(member()), 0, slab));
+      }
+      sync();
     }
-    sync();
     ResultWriter<kColumns, false> writer(memory_of(member()) + kRows * kColumns * sizeof(Sum));
 #pragma unroll 1
     for (int slab = member(); slab < tile.kSlabs; slab += size()) {
       const Origin slab_origin = origin.shifted(slab * kFragmentRows, 0);
       if (slab_origin.row >= params.m) break;
-      Fragment<Sum, kColumns> total{};
+      Fragment<Sum, kColumns> total = exchanges ? Fragment<Sum, kColumns>{} : tile.slabs[0];
 #pragma unroll 2
-      for (int other = 0; other < size(); ++other) total.add_partial(slab_in(memory_of(other), 0, slab));
+      for (int other = 0; exchanges && other < size(); ++other)
+        total.add_partial(slab_in(memory_of(other), 0, slab));
       if (partial_slot == Work::kFinal) {
         epilogue<Config>(total, params, slab_origin, writer);
       } else {

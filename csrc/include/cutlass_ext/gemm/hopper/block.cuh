@@ -19,7 +19,9 @@ struct BlockPlace {
   CUTLASS_EXT_DEVICE int tile_rank(const ClusterShape& cluster) const { return m + n * cluster.m; }
 
   // The rank of the first block that works on the same part of K.
-  CUTLASS_EXT_DEVICE int first_peer(const ClusterShape& cluster) const { return k * cluster.tiles(); }
+  CUTLASS_EXT_DEVICE int first_peer(const ClusterShape& cluster) const {
+    return k * cluster.tiles();
+  }
 
   template <class Config>
   CUTLASS_EXT_DEVICE Origin origin(const Params& params, const Work& work) const {

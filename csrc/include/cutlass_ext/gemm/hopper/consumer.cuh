@@ -56,24 +56,21 @@ class Consumer {
 
   CUTLASS_EXT_DEVICE void multiply(Sums<Config>& sums, Pipeline& pipeline, int k_blocks,
                                    bool has_successor) const {
-    constexpr bool kPromotes = Config::kArithmetic == Arithmetic::kFloat32 || Config::kArithmetic == Arithmetic::kFp8;
-    if constexpr (kPromotes) {
-      static_assert(kSlabs == 1 && !kPingpong);
-#pragma unroll
-      for (float& sum : sums[0]) sum = 0;
-    }
+    constexpr bool kPromotes =
+        Config::kArithmetic == Arithmetic::kFloat32 || Config::kArithmetic == Arithmetic::kFp8;
+    static_assert(!kPromotes || (kSlabs == 1 && !kPingpong));
     const StageOffsets offsets{first_row_, params_.operands[1].stage_offset};
-    visit_form<Config::kArithmetic>(params_.operands[0], params_.operands[1], [&]<class Form>(Form) {
-      if constexpr (Config::kArithmetic == Arithmetic::kFloat32) {
-        float32_loop<Config, Form>(sums[0], pipeline, offsets, k_blocks, turns_);
-      } else if constexpr (Config::kArithmetic == Arithmetic::kFp8) {
-        fp8_loop<Config, Form>(sums[0], pipeline, offsets, k_blocks);
-      } else {
-        accumulating_loop<Config, Form>(sums, pipeline, offsets, k_blocks, [&] {
-          if (kPingpong && has_successor) turns_.pass();
+    visit_form<Config::kArithmetic>(
+        params_.operands[0], params_.operands[1], [&]<class Form>(Form) {
+          if constexpr (kPromotes) {
+            promoting_loop<Config, Form>(sums[0], pipeline, offsets, k_blocks, turns_,
+                                         params_.knob);
+          } else {
+            accumulating_loop<Config, Form>(sums, pipeline, offsets, k_blocks, [&] {
+              if (kPingpong && has_successor) turns_.pass();
+            });
+          }
         });
-      }
-    });
   }
 
   CUTLASS_EXT_DEVICE bool is_inside(Origin origin) const {
@@ -85,7 +82,8 @@ class Consumer {
     for (int slab = 0; slab < kSlabs; ++slab) {
       const Origin origin = tile.shifted(warp_row_ + slab * kWarpgroupRows, 0);
       if (!is_inside(origin)) break;
-      light_epilogue<Config>(part_of<Config::kTileN>(sums, slab), params_.epilogue, origin, writer_);
+      light_epilogue<Config>(part_of<Config::kTileN>(sums, slab), params_.epilogue, origin,
+                             writer_);
     }
   }
 
@@ -125,7 +123,8 @@ class Consumer {
     constexpr int kPerSlab = Config::kTileN / kColumns;
     Fragment<Sum, kColumns> part;
 #pragma unroll
-    for (int i = 0; i < part.kSize; ++i) part.values[i] = sums[index / kPerSlab][index % kPerSlab * part.kSize + i];
+    for (int i = 0; i < part.kSize; ++i)
+      part.values[i] = sums[index / kPerSlab][index % kPerSlab * part.kSize + i];
     return part;
   }
 
@@ -135,7 +134,8 @@ class Consumer {
 #pragma unroll
     for (int index = 0; index < kPieces; ++index) {
       if (tile.row + row_of(index) < params_.epilogue.m) {
-        part_of<Config::kFragmentColumns>(sums, index).store_partial(partial(shared_, 0, row_of(index), column_of(index)));
+        part_of<Config::kFragmentColumns>(sums, index)
+            .store_partial(partial(shared_, 0, row_of(index), column_of(index)));
       }
     }
     arch::cluster_sync();

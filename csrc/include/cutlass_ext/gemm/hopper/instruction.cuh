@@ -13,7 +13,8 @@ struct HalfForm {
   static constexpr Major kMajorA = kA;
   static constexpr Major kMajorB = kB;
   static constexpr char kModifiers[] = {
-      ',', '1', ',', '1', ',', kA == Major::kRows ? '1' : '0', ',', kB == Major::kRows ? '1' : '0', 0};
+      ',', '1', ',', '1', ',', kA == Major::kRows ? '1' : '0', ',', kB == Major::kRows ? '1' : '0',
+      0};
 };
 
 template <Major kA, Major kB>
@@ -43,9 +44,24 @@ struct Int8Form : DepthMajorForm {
 
 template <int kExponentA, int kExponentB>
 struct Fp8Form : DepthMajorForm {
-  static constexpr char kTypes[] = {'k', '3', '2', '.', 'f', '3', '2',
-                                    '.', 'e', '0' + kExponentA, 'm', '7' - kExponentA,
-                                    '.', 'e', '0' + kExponentB, 'm', '7' - kExponentB, 0};
+  static constexpr char kTypes[] = {'k',
+                                    '3',
+                                    '2',
+                                    '.',
+                                    'f',
+                                    '3',
+                                    '2',
+                                    '.',
+                                    'e',
+                                    '0' + kExponentA,
+                                    'm',
+                                    '7' - kExponentA,
+                                    '.',
+                                    'e',
+                                    '0' + kExponentB,
+                                    'm',
+                                    '7' - kExponentB,
+                                    0};
 };
 
 // `a` is read as float32 and split in registers; `b` arrives as bfloat16 planes.

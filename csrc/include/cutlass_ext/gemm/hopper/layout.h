@@ -49,7 +49,8 @@ struct StageLayout {
   }
 
   static StageLayout of_b(const KernelShape& shape, Major major) {
-    if (!shape.splits_float32()) return of(major, shape.tile_n, shape.tile_k(), shape.element_bytes());
+    if (!shape.splits_float32())
+      return of(major, shape.tile_n, shape.tile_k(), shape.element_bytes());
     return of(Major::kRows, shape.tile_n, kFloat32Planes * shape.tile_k(), 2);
   }
 
@@ -81,8 +82,8 @@ struct SharedLayout {
     const int overhang = shape.tile_m * kLineBytes - a.bytes() - b.bytes();
     const int tail = std::max(staging, overhang);
     layout.stage_bytes = a.bytes() + b.bytes();
-    layout.stages = std::min(
-        {(budget - kBarrierBytes - tail) / layout.stage_bytes, max_stages, kMaxStages});
+    layout.stages =
+        std::min({(budget - kBarrierBytes - tail) / layout.stage_bytes, max_stages, kMaxStages});
     layout.ring_bytes =
         std::max(layout.stages * layout.stage_bytes, exchanges_sums ? shape.tile_sum_bytes() : 0);
     layout.barrier_offset = layout.ring_bytes + tail;

@@ -73,21 +73,24 @@ struct SplitOperand {
   uint32_t planes[kFloat32Planes][kSteps][4];
 
   CUTLASS_EXT_DEVICE SplitOperand(const char* stage, int first_row) {
-    const int own_row = first_row + static_cast<int>(threadIdx.x) / kWarpSize % 4 * kFragmentRows + lane_row();
+    const int own_row =
+        first_row + static_cast<int>(threadIdx.x) / kWarpSize % 4 * kFragmentRows + lane_row();
 #pragma unroll
     for (int i = 0; i < 4 * kSteps; ++i) {
       const float2 pair = load_pair(stage, own_row + i % 2 * 8, lane_column() + i / 2 * 8);
       uint32_t parts[kFloat32Planes];
       split_float32(pair.x, pair.y, parts);
 #pragma unroll
-      for (int plane = 0; plane < kFloat32Planes; ++plane) planes[plane][i / 4][i % 4] = parts[plane];
+      for (int plane = 0; plane < kFloat32Planes; ++plane)
+        planes[plane][i / 4][i % 4] = parts[plane];
     }
     arch::pin(planes);
   }
 
   static CUTLASS_EXT_DEVICE float2 load_pair(const char* stage, int row, int k) {
     const auto at = [&](int line, int position) {
-      return stage + swizzle<kLineBytes>(line * kLineBytes + position * static_cast<int>(sizeof(float)));
+      return stage +
+             swizzle<kLineBytes>(line * kLineBytes + position * static_cast<int>(sizeof(float)));
     };
     if constexpr (kMajor == Major::kDepth) return *reinterpret_cast<const float2*>(at(row, k));
     const int line = row / kDepth * kDepth + k;
@@ -109,7 +112,8 @@ struct SplitOperand {
 #pragma unroll
         for (int step = 0; step < kSteps; ++step, accumulate = true) {
           const int b_step = (order - plane) * kSteps + step;
-          arch::wgmma<Form>(sums, planes[plane][step], b.at(b_step * kStepBytes<Major::kRows>), accumulate);
+          arch::wgmma<Form>(sums, planes[plane][step], b.at(b_step * kStepBytes<Major::kRows>),
+                            accumulate);
         }
       }
     }
@@ -117,68 +121,47 @@ struct SplitOperand {
   }
 };
 
-template <int kCount>
-CUTLASS_EXT_DEVICE void promote(float (&total)[kCount], float (&stage_sums)[kCount]) {
-  arch::pin(stage_sums);
-#pragma unroll
-  for (int i = 0; i < kCount; ++i) total[i] += stage_sums[i];
-}
-
-// The tensor cores truncate as they add, so the loops below start each stage from zero and add it
-// to the total on the CUDA cores.
-
-// Two warpgroups alternate: one splits and adds while the other multiplies.
+// The tensor cores truncate as they add, so float32 and fp8 start each stage from zero and add it
+// to the total on the CUDA cores. Two warpgroups alternate: one adds while the other multiplies.
+// A wide tile goes in two parts, for want of registers.
 template <class Config, class Form>
-CUTLASS_EXT_DEVICE void float32_loop(float (&total)[Config::kTileN / 2], Pipeline& pipeline,
-                                     StageOffsets offsets, int k_blocks, Turns turns) {
-  constexpr bool kAlternates = Config::kWarpgroupsPerTile > 1;
+CUTLASS_EXT_DEVICE void promoting_loop(float (&total)[Config::kTileN / 2], Pipeline& pipeline,
+                                       StageOffsets offsets, int k_blocks, Turns turns, bool knob) {
+  constexpr bool kSplits = Config::kArithmetic == Arithmetic::kFloat32;
+  const bool kAlternates = Config::kWarpgroupsPerTile > 1 && knob;
+  constexpr int kParts = Config::kTileN > 192 ? 2 : 1;
+  constexpr int kWidth = Config::kTileN / kParts;
+#pragma unroll
+  for (float& sum : total) sum = 0;
   if (kAlternates && turns.warpgroup == 1) turns.pass();
 #pragma unroll 1
   for (int block = 0; block < k_blocks; ++block, pipeline.advance()) {
-    float stage_sums[Config::kTileN / 2];
     pipeline.wait_until_full();
-    const SplitOperand<Form::kMajorA> a(pipeline.stage(), offsets.first_row);
-    if (kAlternates) turns.wait();
-    a.template multiply<Form>(stage_sums, pipeline.stage() + offsets.b);
-    if (kAlternates && (turns.warpgroup == 0 || block + 1 < k_blocks)) turns.pass();
-    arch::wgmma_wait<0>();
-    pipeline.release(pipeline.index());
-    promote(total, stage_sums);
-  }
 #pragma unroll
-  for (float& sum : total) sum *= kSplitProductScale;
-}
-
-// Stages are short, so they go in pairs: the first is added while the second is multiplied.
-template <class Config, class Form>
-CUTLASS_EXT_DEVICE void fp8_loop(float (&total)[Config::kTileN / 2], Pipeline& pipeline,
-                                 StageOffsets offsets, int k_blocks) {
-  const auto start = [&](Sums<Config>& stage_sums) {
-    const int index = pipeline.index();
-    pipeline.wait_until_full();
-    multiply_stage<Form>(stage_sums, pipeline.stage(), offsets, false);
-    pipeline.advance();
-    return index;
-  };
-  const auto complete = [&](Sums<Config>& stage_sums, int index) {
-    pipeline.release(index);
-    promote(total, stage_sums[0]);
-  };
-  Sums<Config> first;
-  Sums<Config> second;
-#pragma unroll 1
-  for (int block = 1; block < k_blocks; block += 2) {
-    const int first_index = start(first);
-    const int second_index = start(second);
-    arch::wgmma_wait<1>();
-    complete(first, first_index);
-    arch::wgmma_wait<0>();
-    complete(second, second_index);
+    for (int part = 0; part < kParts; ++part) {
+      const bool ends_stage = part == kParts - 1;
+      float sums[1][kWidth / 2];
+      if constexpr (kSplits) {
+        const SplitOperand<Form::kMajorA> a(pipeline.stage(), offsets.first_row);
+        if (kAlternates) turns.wait();
+        a.template multiply<Form>(sums[0], pipeline.stage() + offsets.b);
+      } else {
+        if (kAlternates) turns.wait();
+        multiply_stage<Form>(sums, pipeline.stage(),
+                             {offsets.first_row, offsets.b + part * kWidth * kLineBytes}, false);
+      }
+      if (kAlternates && (turns.warpgroup == 0 || !ends_stage || block + 1 < k_blocks))
+        turns.pass();
+      arch::wgmma_wait<0>();
+      arch::pin(sums);
+      if (ends_stage) pipeline.release(pipeline.index());
+#pragma unroll
+      for (int i = 0; i < kWidth / 2; ++i) total[part * kWidth / 2 + i] += sums[0][i];
+    }
   }
-  if (k_blocks % 2 == 1) {
-    const int index = start(first);
-    arch::wgmma_wait<0>();
-    complete(first, index);
+  if constexpr (kSplits) {
+#pragma unroll
+    for (float& sum : total) sum *= kSplitProductScale;
   }
 }
 

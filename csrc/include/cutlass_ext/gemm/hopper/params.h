@@ -35,6 +35,7 @@ struct Params {
   TileScheduler scheduler;
   bool stores_by_tma = false;
   bool finishes_lightly = false;
+  bool knob = true;
   void* partials = nullptr;
   EpilogueParams epilogue;
 };

@@ -19,7 +19,8 @@ class Producer {
         operand_(params.operands[operand]),
         map_(&params.operand_maps[operand]),
         first_line_((is_a_ ? place.n : place.m) * operand_.slice_lines),
-        receivers_(operand_.receivers << (place.first_peer(params.cluster) + (is_a_ ? place.m : place.n * params.cluster.m))) {}
+        receivers_(operand_.receivers << (place.first_peer(params.cluster) +
+                                          (is_a_ ? place.m : place.n * params.cluster.m))) {}
 
   CUTLASS_EXT_DEVICE void run(Pipeline pipeline) const {
     for (int item = place_.first_item; item < params_.scheduler.items(); item += place_.item_step) {
@@ -31,9 +32,10 @@ class Producer {
         arch::await_previous_kernel();
       }
       visit_either<true, false>(operand_.slice_lines < operand_.stage.lines, [&](auto multicasts) {
-        visit_either<Major::kDepth, Major::kRows>(operand_.stage.major == Major::kDepth, [&](auto major) {
-          load<major.value, multicasts.value>(pipeline, start, work.k_blocks);
-        });
+        visit_either<Major::kDepth, Major::kRows>(
+            operand_.stage.major == Major::kDepth, [&](auto major) {
+              load<major.value, multicasts.value>(pipeline, start, work.k_blocks);
+            });
       });
       if (is_a_ && work.partial_slot == Work::kFinal) {
         prefetch_terms(params_.epilogue, origin, Config::kTileM, Config::kTileN);
@@ -55,7 +57,8 @@ class Producer {
 
   // Calls `body(offset, at)` for each box of a stage, and moves `at` on to the next stage.
   template <Major kMajor, class Body>
-  static CUTLASS_EXT_DEVICE void take_stage(const StageLayout& stage, arch::BoxCoord& at, Body body) {
+  static CUTLASS_EXT_DEVICE void take_stage(const StageLayout& stage, arch::BoxCoord& at,
+                                            Body body) {
     if constexpr (kMajor == Major::kDepth) {
       body(0, at);
       at.x += Config::kTileK;
@@ -63,7 +66,8 @@ class Producer {
 #pragma unroll
       for (int box = 0; box < kMaxBoxes; ++box) {
         if (box == 0 || box < stage.boxes) {
-          body(box * stage.box_bytes(), {at.x + box * stage.line_elements, at.y, at.inner, at.outer});
+          body(box * stage.box_bytes(),
+               {at.x + box * stage.line_elements, at.y, at.inner, at.outer});
         }
       }
       at.y += stage.lines;
@@ -93,14 +97,15 @@ class Producer {
   // Runs before the previous kernel has finished. That is safe for a prefetch alone: the kernel's
   // writes pass through L2 too, so nothing there can be stale.
   CUTLASS_EXT_DEVICE void prefetch(arch::BoxCoord at, int k_blocks) const {
-    visit_either<Major::kDepth, Major::kRows>(operand_.stage.major == Major::kDepth, [&](auto major) {
+    visit_either<Major::kDepth, Major::kRows>(
+        operand_.stage.major == Major::kDepth, [&](auto major) {
 #pragma unroll 1
-      for (int block = 0; block < k_blocks; ++block) {
-        take_stage<major.value>(operand_.stage, at, [&](int, arch::BoxCoord box) {
-          if (arch::elect_one()) arch::tma_prefetch(map_, box, operand_.policy);
+          for (int block = 0; block < k_blocks; ++block) {
+            take_stage<major.value>(operand_.stage, at, [&](int, arch::BoxCoord box) {
+              if (arch::elect_one()) arch::tma_prefetch(map_, box, operand_.policy);
+            });
+          }
         });
-      }
-    });
   }
 
   static constexpr int kMaxBoxes = 4;
