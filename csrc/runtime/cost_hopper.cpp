@@ -8,55 +8,55 @@ namespace cutlass_ext::runtime {
 namespace {
 
 // Once a launch.
-constexpr double kLaunchUs = 1.22;
-constexpr double kLateStartUs = 0.581;  // If the blocks cannot start beside the previous kernel's.
-constexpr double kWideBlockUs = 0.0766;
-constexpr double kClusterUs = 0.403;
-constexpr double kExchangeUs = 0.466;
-constexpr double kExchangeUsPerPart = 0.0904;
-constexpr double kExchangeBytesPerUs = 26900;
+constexpr double kLaunchUs = 0.894;
+constexpr double kLateStartUs = 0.462;  // If the blocks cannot start beside the previous kernel's.
+constexpr double kWideBlockUs = 0.0109;
+constexpr double kClusterUs = 0.00667;
+constexpr double kExchangeUs = 0.102;
+constexpr double kExchangeUsPerPart = 0.208;
+constexpr double kExchangeBytesPerUs = 23400;
 
 // Cycles for each block of K.
-constexpr double kStageCycles = 192;
-constexpr double kBoxCycles = 10.2;
-constexpr double kLoadLatencyCycles = 1490;
-constexpr double kMulticastLatencyCycles = 283;
-constexpr double kSmBytesPerCycle = 85.6;
-constexpr double kMulticastCost = 0.115;  // More, for a byte that several blocks receive.
-constexpr double kPaddingCost = 0.525;    // Of a byte past the operand's edge, against a real one.
-constexpr double kL2BytesPerCyclePerSm = 76.3;
-constexpr double kStraddlingCost = 0.2;  // More, where lines do not start on cache lines.
-constexpr double kSplitCycles = 269;
-constexpr double kRowMajorSplitCycles = 60;
-constexpr double kPromotionCycles = 116;
-constexpr double kPromotionCyclesPerColumn = 1.27;
-constexpr double kCrowding = 0.281;  // Two blocks can land on one multiprocessor while others idle.
-constexpr double kTensorCost = 1.18;
-constexpr double kLoneWarpgroupCost = 0.0397;  // More, where no second warpgroup fills the gaps.
-constexpr double kPromotingCost = 0.0968;
+constexpr double kStageCycles = 200;
+constexpr double kBoxCycles = 10;
+constexpr double kLoadLatencyCycles = 252;
+constexpr double kMulticastLatencyCycles = 85.6;
+constexpr double kSmBytesPerCycle = 60;
+constexpr double kMulticastCost = 0.0146;  // More, for a byte that several blocks receive.
+constexpr double kPaddingCost = 2.99;    // Of a byte past the operand's edge, against a real one.
+constexpr double kL2BytesPerCyclePerSm = 33.4;
+constexpr double kStraddlingCost = 0.178;  // More, where lines do not start on cache lines.
+constexpr double kSplitCycles = 60.1;
+constexpr double kRowMajorSplitCycles = 26.3;
+constexpr double kPromotionCycles = 123;
+constexpr double kPromotionCyclesPerColumn = 0.535;
+constexpr double kCrowding = 0.715;  // Two blocks can land on one multiprocessor while others idle.
+constexpr double kTensorCost = 1.02;
+constexpr double kLoneWarpgroupCost = 0.0971;  // More, where no second warpgroup fills the gaps.
+constexpr double kPromotingCost = 0.0163;
 
 // Cycles of a warp's epilogue.
-constexpr double kTileCycles = 488;
-constexpr double kLightCyclesPerByte = 2.89;  // Of a row.
-constexpr double kAffineCyclesPerColumn = 3.33;
-constexpr double kPieceCycles = 377;
-constexpr double kFullCyclesPerColumn = 3.55;
-constexpr double kTermCycles = 191;
+constexpr double kTileCycles = 303;
+constexpr double kLightCyclesPerByte = 1.31;  // Of a row.
+constexpr double kAffineCyclesPerColumn = 8.68;
+constexpr double kPieceCycles = 525;
+constexpr double kFullCyclesPerColumn = 4.23;
+constexpr double kTermCycles = 173;
 constexpr double kSmoothActivationCyclesPerColumn = 14;
-constexpr double kDrainCyclesPerColumn = 9.99;
-constexpr double kScatterCyclesPerColumn = 9.84;
-constexpr double kPartialCyclesPerColumn = 4.24;
-constexpr double kStoreBytesPerCycle = 26.6;   // Of what the result buffers cannot hold.
-constexpr double kPairedEpilogueCost = 0.402;  // More, where two warps share each scheduler.
-constexpr double kUnhiddenShare = 1.16;        // Of an epilogue, beside another block's main loop.
+constexpr double kDrainCyclesPerColumn = 2.04;
+constexpr double kScatterCyclesPerColumn = 15.9;
+constexpr double kPartialCyclesPerColumn = 2.73;
+constexpr double kStoreBytesPerCycle = 11.9;   // Of what the result buffers cannot hold.
+constexpr double kPairedEpilogueCost = 0.242;  // More, where two warps share each scheduler.
+constexpr double kUnhiddenShare = 1.08;        // Of an epilogue, beside another block's main loop.
 
-constexpr double kAlternatingEpilogueCost = 0.998;
+constexpr double kAlternatingEpilogueCost = 1.25;
 
 // Under a power limit time is energy, in cycles of the whole card.
-constexpr double kTensorEnergy = 0.524;
-constexpr double kSharedEnergyPerByte = 0.00156;
-constexpr double kL2EnergyPerByte = 0.00457;
-constexpr double kMemoryEnergy = 0.334;
+constexpr double kTensorEnergy = 0.193;
+constexpr double kSharedEnergyPerByte = 0.0045;
+constexpr double kL2EnergyPerByte = 0.014;
+constexpr double kMemoryEnergy = 0.094;
 
 class Estimate {
  public:

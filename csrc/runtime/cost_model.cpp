@@ -5,21 +5,21 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kReadEfficiency = 0.94;  // Of the data sheet's bandwidth.
-constexpr double kWriteEfficiency = 1.14;
-constexpr double kCachedResultShare = 0.1;  // Of L2, whose write-back overlaps the next kernel.
+constexpr double kReadEfficiency = 1.02;  // Of the data sheet's bandwidth.
+constexpr double kWriteEfficiency = 0.991;
+constexpr double kCachedResultShare = 0.0918;  // Of L2, whose write-back overlaps the next kernel.
 
-constexpr double kRepackLaunchUs = 3.23;
-constexpr double kTransposeLaunchUs = 0.303;
-constexpr double kRepackTraffic = 1.88;  // For each byte of the copy.
-constexpr double kTransposeTraffic = 1.81;
-constexpr double kSplitTraffic = 1.28;
+constexpr double kRepackLaunchUs = 2.4;
+constexpr double kTransposeLaunchUs = 0.287;
+constexpr double kRepackTraffic = 3.05;  // For each byte of the copy.
+constexpr double kTransposeTraffic = 2.8;
+constexpr double kSplitTraffic = 2.54;
 
-constexpr double kReductionLaunchUs = 2.3;
-constexpr double kReductionUsPerDoubling = 0.103;  // Of the number of splits.
-constexpr double kReductionBytesPerUs = 2.01e6;
+constexpr double kReductionLaunchUs = 1.28;
+constexpr double kReductionUsPerDoubling = 0.539;  // Of the number of splits.
+constexpr double kReductionBytesPerUs = 1.96e6;
 
-constexpr double kRepairLaunchUs = 1.6;
+constexpr double kRepairLaunchUs = 1.59;
 
 double stored_bytes(const Operand& operand, const Problem& problem) {
   const TensorView& view = operand.view;
