@@ -70,6 +70,10 @@ def scenarios_of(family):
         "extreme_values": replace(plain, extreme_values=True),
         "light_extreme_values": replace(light, extreme_values=True),
         "light_batches": replace(light, shape=(70, 80, 90), batches=((2, 3), (2, 3))),
+        "shallow_rc": replace(plain, shape=(*MANY_TILES, 24)),
+        "shallow_cr": replace(plain, shape=(*MANY_TILES, 21), layout="cr"),
+        "few_columns": replace(unaligned, shape=(301, 3, 9001), layout="cc"),
+        "dot": replace(fused, shape=(1, 1, 70001)),
         "pairs": replace(fused, shape=(70, 82, 90), out_placement="packed"),
     }
     for other in other_kinds:

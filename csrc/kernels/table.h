@@ -46,6 +46,7 @@ inline constexpr Row kRows[] = {
     {Schedule::kPingpong, 128, 128, kHalf | kTf32 | kInt8},
     {Schedule::kPingpong, 64, 256, kHalf},
     {Schedule::kSolo, 64, 128, kHalf | kInt8},
+    {Schedule::kSolo, 64, 96, kHalf},
     {Schedule::kSolo, 64, 64, kAll},
     {Schedule::kSolo, 64, 32, kAll},
     {Schedule::kSolo, 64, 16, kHalf | kInt8},
@@ -55,6 +56,9 @@ inline constexpr Row kRows[] = {
     {Schedule::kDirect, 32, 32, kAll | kInt8Wide},
     {Schedule::kDirect, 32, 8, kHalf | kFloat32 | kInt8},
     {Schedule::kDirect, 16, 16, kAll},
+    {Schedule::kThin, 32, 4, kHalf | kFloat32 | kTf32},
+    {Schedule::kThin, 4, 4, kHalf | kFloat32 | kTf32},
+    {Schedule::kThin, 1, 4, kHalf | kFloat32 | kTf32},
 };
 
 template <class Body>
@@ -85,8 +89,9 @@ inline constexpr auto kTable = [] {
 // For example "hopper_bf16_pingpong_128x128".
 inline std::string name_of(const KernelShape& shape) {
   constexpr std::array kArithmetics{"f16", "bf16", "f32", "tf32", "int8", "int8wide", "fp8"};
-  constexpr std::array kSchedules{"", "", "pingpong_", "solo_"};
-  return std::string(shape.is_hopper() ? "hopper_" : "direct_") +
+  constexpr std::array kFamilies{"thin_", "direct_", "hopper_", "hopper_", "hopper_"};
+  constexpr std::array kSchedules{"", "", "", "pingpong_", "solo_"};
+  return std::string(kFamilies.at(static_cast<size_t>(shape.schedule))) +
          kArithmetics.at(static_cast<size_t>(shape.arithmetic)) + "_" +
          kSchedules.at(static_cast<size_t>(shape.schedule)) + std::to_string(shape.tile_m) + "x" +
          std::to_string(shape.tile_n);

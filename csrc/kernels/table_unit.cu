@@ -3,6 +3,7 @@
 
 #include "cutlass_ext/gemm/direct/kernel.cuh"
 #include "cutlass_ext/gemm/hopper/kernel.cuh"
+#include "cutlass_ext/gemm/thin/kernel.cuh"
 #include "kernels/entries.h"
 #include "kernels/table.h"
 
@@ -15,6 +16,8 @@ const void* instantiate() {
   using Config = KernelConfig<kShape.arithmetic, kShape.schedule, kShape.tile_m, kShape.tile_n>;
   if constexpr (kShape.is_hopper()) {
     return reinterpret_cast<const void*>(&hopper::gemm_kernel<Config>);
+  } else if constexpr (kShape.schedule == Schedule::kThin) {
+    return reinterpret_cast<const void*>(&thin::gemm_kernel<Config>);
   } else {
     return reinterpret_cast<const void*>(&direct::gemm_kernel<Config>);
   }

@@ -1,5 +1,5 @@
 add_library(cutlass_ext_planner STATIC
-  candidates.cpp cost_direct.cpp cost_hopper.cpp cost_model.cpp describe.cpp planner.cpp)
+  candidates.cpp cost_direct.cpp cost_hopper.cpp cost_model.cpp cost_thin.cpp describe.cpp planner.cpp)
 target_include_directories(cutlass_ext_planner PUBLIC ..)
 target_link_libraries(cutlass_ext_planner PUBLIC cutlass_ext_headers)
 

@@ -29,7 +29,7 @@ int column_groups(const pass::Params& params) {
 }
 
 void launch_slices(const pass::Params& params, int slices, const Context& context) {
-  Queue{context.device, context.stream}.launch(
+  Queue{context.device, context.stream, context.reserved_sms == 0}.launch(
       kernels::activation_backward_entry(params.dtype, is_aligned(params)),
       {dim3(column_groups(params), slices), pass::kLanesAcross * pass::kLanesDown}, &params);
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cutlass_ext/gemm/direct/params.h"
+#include "cutlass_ext/gemm/thin/params.h"
 #include "runtime/cost_model.h"
 #include "runtime/planner.h"
 
@@ -15,7 +16,9 @@ using hopper::ClusterShape;
 constexpr int kScratchAlignment = 1024;
 constexpr int kDeepestInt32Sum = INT32_MAX / (128 * 128);
 constexpr int kMaxPanels = 8;
-constexpr int kResidentDirectWarps = 16;  // What the registers of a multiprocessor allow.
+// What the registers of a multiprocessor allow.
+constexpr int kResidentDirectWarps = 16;
+constexpr int kResidentThinThreads = 1024;
 
 constexpr std::array<ClusterShape, 17> kClusters{{{1, 1, 1},
                                                   {2, 1, 1},
@@ -107,7 +110,8 @@ class Enumerator {
     plan_ = {};
     plan_.kernel = kernel;
     plan_.transposed = transposed_;
-    if (!shape().is_hopper()) return add_direct();
+    if (shape().schedule == Schedule::kThin) return add_thin();
+    if (shape().schedule == Schedule::kDirect) return add_direct();
     if (!device_.runs_hopper_kernels || problem_.k == 0) return;
     // Only float32 treats its operands differently enough to gain from writing across the grain.
     const bool writes_across = problem_.out.row_stride == 1 && problem_.out.column_stride > 1;
@@ -131,7 +135,8 @@ class Enumerator {
 
   // The reduction kernel's fragments must not straddle tiles.
   bool can_split() const {
-    return shape().tile_n % kNarrowFragment == 0 || problem_.n <= shape().tile_n;
+    return (shape().tile_m % kFragmentRows == 0 || problem_.m <= shape().tile_m) &&
+           (shape().tile_n % kNarrowFragment == 0 || problem_.n <= shape().tile_n);
   }
 
   // A wave should cover a square of the result, or more rows if they stay in L2 between waves.
@@ -165,7 +170,8 @@ class Enumerator {
       if (problem_.m <= (cluster.m - 1) * shape().tile_m ||
           problem_.n <= (cluster.n - 1) * shape().tile_n ||
           !plan_.a_stage.divides_among(cluster.n) || !plan_.b_stage.divides_among(cluster.m) ||
-          (cluster.k > 1 && shape().schedule == Schedule::kPingpong)) {
+          (cluster.k > 1 && shape().schedule == Schedule::kPingpong) ||
+          (cluster.blocks() > 1 && problem_.k < shape().tile_k())) {
         continue;
       }
       for (int blocks = 1; blocks <= (shape().schedule == Schedule::kSolo ? 2 : 1); ++blocks) {
@@ -268,6 +274,28 @@ class Enumerator {
         device_.shared_bytes_per_sm / (plan_.warps * plan_.warp_bytes + kReservedSharedBytes),
         kResidentDirectWarps / plan_.warps);
     if (plan_.blocks_per_sm > 0) emit();
+  }
+
+  void add_thin() {
+    cover({});
+    if (plan_.grid.tiles() > kMaxTiles) return;
+    plan_.a.major = problem_.operand_a().major().value_or(Major::kDepth);
+    const int tiles = static_cast<int>(plan_.grid.tiles());
+    for (int threads = kWarpSize; threads <= thin::kMaxThreads; threads *= 2) {
+      plan_.team_size = threads / shape().tile_m;
+      plan_.warps = threads / kWarpSize;
+      plan_.blocks_per_sm = kResidentThinThreads / threads;
+      const auto add = [&](int whole_tiles, int splits) {
+        plan_.order = {1, whole_tiles, splits, 1};
+        plan_.blocks = static_cast<int>(plan_.items());
+        emit();
+      };
+      add(tiles, 1);
+      if (plan_.team_size >= problem_.k) return;
+      const int splits = std::min({device_.sms * plan_.blocks_per_sm / tiles, plan_.grid.k_blocks,
+                                   ceil_div(problem_.k, plan_.team_size * thin::kSharedLoads)});
+      if (splits > 1 && can_split() && threads >= thin::kMaxThreads / 2) add(0, splits);
+    }
   }
 
   const Problem& problem_;

@@ -7,36 +7,36 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kDirectLaunchUs = 2.1;
+constexpr double kDirectLaunchUs = 0.938;
 
-constexpr double kSetupInstructions = 83.6;
-constexpr double kRoundInstructions = 44.4;
-constexpr double kCopyInstructionsPerLine = 14;
-constexpr double kShiftedCopyInstructions = 20.9;
+constexpr double kSetupInstructions = 350;
+constexpr double kRoundInstructions = 139;
+constexpr double kCopyInstructionsPerLine = 1.88;
+constexpr double kShiftedCopyInstructions = 30;
 constexpr double kGatherInstructionsPerElement = 0.5;
-constexpr double kStepInstructions = 65.7;
-constexpr double kReadInstructionsPerRow = 0.785;
-constexpr double kShiftedReadInstructionsPerRow = 1.48;  // For each element of a word.
-constexpr double kTransposedReadInstructionsPerRow = 0.705;
-constexpr double kMmaInstructionsPerSum = 0.0453;
-constexpr double kFmaInstructionsPerSum = 0.24;
-constexpr double kFmaReadCost = 0.947;
-constexpr double kSlabInstructions = 94.6;
-constexpr double kStoreInstructionsPerColumn = 0.383;
-constexpr double kDrainInstructionsPerColumn = 7.81;
-constexpr double kIntegerInstructionsPerColumn = 0.422;
-constexpr double kTermInstructions = 82.5;
-constexpr double kMemberInstructions = 12.2;
+constexpr double kStepInstructions = 34.4;
+constexpr double kReadInstructionsPerRow = 0.313;
+constexpr double kShiftedReadInstructionsPerRow = 0.992;  // For each element of a word.
+constexpr double kTransposedReadInstructionsPerRow = 0.6;
+constexpr double kMmaInstructionsPerSum = 0.0222;
+constexpr double kFmaInstructionsPerSum = 0.123;
+constexpr double kFmaReadCost = 0.967;
+constexpr double kSlabInstructions = 159;
+constexpr double kStoreInstructionsPerColumn = 2.27;
+constexpr double kDrainInstructionsPerColumn = 4.99;
+constexpr double kIntegerInstructionsPerColumn = 4.01;
+constexpr double kTermInstructions = 80.7;
+constexpr double kMemberInstructions = 16;
 
-constexpr double kCyclesPerInstruction = 0.969;  // Of a warp that has a scheduler to itself.
-constexpr double kIssueCycles = 0.263;          // Of a multiprocessor, for each instruction.
-constexpr double kRoundLatencyCycles = 45.9;
-constexpr double kBlockCycles = 40.4;
-constexpr double kDirectL2BytesPerCycle = 34.5;  // Of a multiprocessor, when all load.
-constexpr double kDirectSmBytesPerCycle = 105;
-constexpr double kLineOverheadBytes = 129;
-constexpr double kDirectMemoryCost = 0.69;
-constexpr double kShortLineMemoryCost = 0.18;  // More, where lines are shorter than a cache line.
+constexpr double kCyclesPerInstruction = 4.49;  // Of a warp that has a scheduler to itself.
+constexpr double kIssueCycles = 0.329;          // Of a multiprocessor, for each instruction.
+constexpr double kRoundLatencyCycles = 648;
+constexpr double kBlockCycles = 40;
+constexpr double kDirectL2BytesPerCycle = 22.3;  // Of a multiprocessor, when all load.
+constexpr double kDirectSmBytesPerCycle = 39.1;
+constexpr double kLineOverheadBytes = 32.6;
+constexpr double kDirectMemoryCost = 1.04;
+constexpr double kShortLineMemoryCost = 0.3;  // More, where lines are shorter than a cache line.
 
 struct OperandCost {
   double copy = 0;  // Instructions a round.

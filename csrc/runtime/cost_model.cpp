@@ -50,8 +50,9 @@ double repack_us(const Problem& problem, const Plan& plan, const Device& device)
 double reduction_us(const Problem& problem, const Plan& plan) {
   if (plan.order.splits == 1) return 0;
   const KernelShape& shape = plan.shape();
-  const double used = std::min(1.0, 1.0 * round_up(problem.m, kFragmentRows) / shape.tile_m) *
-                      std::min(1.0, 1.0 * round_up(problem.n, kNarrowFragment) / shape.tile_n);
+  const double used =
+      std::min(1.0, 1.0 * round_up(problem.m, kFragmentRows) / shape.sum_rows()) *
+      std::min(1.0, 1.0 * round_up(problem.n, kNarrowFragment) / shape.sum_columns());
   return kReductionLaunchUs + kReductionUsPerDoubling * std::log2(plan.order.splits) +
          used * static_cast<double>(plan.partial_bytes()) / kReductionBytesPerUs;
 }
@@ -73,10 +74,11 @@ double memory_us(const Problem& problem, const Plan& plan, const Device& device)
 }
 
 double estimate_us(const Problem& problem, const Plan& plan, const Device& device) {
-  const double kernel_us = plan.shape().is_hopper() ? hopper_kernel_us(problem, plan, device)
-                                                    : direct_kernel_us(problem, plan, device);
-  return repack_us(problem, plan, device) + kernel_us + reduction_us(problem, plan) +
-         (plan.repair_flag_bytes > 0 ? kRepairLaunchUs : 0);
+  const auto kernel_us = plan.shape().is_hopper()                   ? hopper_kernel_us
+                         : plan.shape().schedule == Schedule::kThin ? thin_kernel_us
+                                                                    : direct_kernel_us;
+  return repack_us(problem, plan, device) + kernel_us(problem, plan, device) +
+         reduction_us(problem, plan) + (plan.repair_flag_bytes > 0 ? kRepairLaunchUs : 0);
 }
 
 }  // namespace cutlass_ext::runtime

@@ -19,6 +19,8 @@ double estimate_us(const Problem& problem, const Plan& plan, const Device& devic
 double hopper_kernel_us(const Problem& problem, const Plan& plan, const Device& device);
 double direct_kernel_us(const Problem& problem, const Plan& plan, const Device& device);
 
+double thin_kernel_us(const Problem& problem, const Plan& plan, const Device& device);
+
 // Reading the operands and writing the result once.
 double memory_us(const Problem& problem, const Plan& plan, const Device& device);
 
@@ -29,6 +31,12 @@ template <class... Bounds>
 double slowest(Bounds... bounds) {
   const auto fourth_power = [](double x) { return x * x * x * x; };
   return std::sqrt(std::sqrt((fourth_power(bounds) + ...)));
+}
+
+// The same for activities whose short waits a buffer evens out.
+template <class... Bounds>
+double slowest_overlapping(Bounds... bounds) {
+  return std::sqrt(slowest(bounds * bounds...));
 }
 
 }  // namespace cutlass_ext::runtime

@@ -133,7 +133,7 @@ void Queue::launch(const void* entry, const LaunchShape& shape, const void* para
   }
   std::array<cudaLaunchAttribute, 2> attributes{};
   unsigned count = 0;
-  if (properties.has_dependent_launch && knob("K_PDL", 1)) {
+  if (properties.has_dependent_launch && may_start_early) {
     attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
     attributes[count++].val.programmaticStreamSerializationAllowed = 1;
   }
@@ -147,8 +147,7 @@ void Queue::launch(const void* entry, const LaunchShape& shape, const void* para
   check(cudaLaunchKernelExC(&config, entry, &arguments), "launch a kernel");
 }
 
-CUtensorMap make_tensor_map(const MappedTensor& tensor, int box_rows, int box_columns,
-                            bool rounds_to_tf32) {
+CUtensorMap make_tensor_map(const MappedTensor& tensor, Box box, bool rounds_to_tf32) {
   static const auto encode = find_encoder();
   const TensorView& view = tensor.view;
   const int element_bytes = size_of(view.dtype);
@@ -161,15 +160,15 @@ CUtensorMap make_tensor_map(const MappedTensor& tensor, int box_rows, int box_co
       static_cast<cuuint64_t>(tensor.rows == 1 ? 0 : view.row_stride * element_bytes),
       static_cast<cuuint64_t>(view.inner_stride * element_bytes),
       static_cast<cuuint64_t>(view.outer_stride * element_bytes)};
-  const std::array<cuuint32_t, 4> box{static_cast<cuuint32_t>(box_columns),
-                                      static_cast<cuuint32_t>(box_rows), 1, 1};
+  const std::array<cuuint32_t, 4> box_extents{static_cast<cuuint32_t>(box.columns),
+                                              static_cast<cuuint32_t>(box.rows), 1, 1};
   const std::array<cuuint32_t, 4> steps{1, 1, 1, 1};
   CUtensorMap map;
   const CUresult status = encode(
       &map, map_type(element_bytes, rounds_to_tf32), extents.size(), view.data, extents.data(),
-      strides.data(), box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-      map_swizzle(box_columns * element_bytes),
-      static_cast<CUtensorMapL2promotion>(knob("K_PROMO", 2)), CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+      strides.data(), box_extents.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+      map_swizzle(box.pitch_bytes), static_cast<CUtensorMapL2promotion>(knob("K_PROMO", 2)),
+      CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (status != CUDA_SUCCESS) {
     throw std::runtime_error("cutlass_ext could not encode a tensor map: CUDA driver error " +
                              std::to_string(status));

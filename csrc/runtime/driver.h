@@ -22,6 +22,8 @@ struct LaunchShape {
 struct Queue {
   int device;
   cudaStream_t stream;
+  // A kernel that starts early waits on whichever multiprocessors are free, reserved ones too.
+  bool may_start_early;
 
   // `entry` is a kernel with the one argument `params`, which calls await_previous_kernel().
   void launch(const void* entry, const LaunchShape& shape, const void* params) const;
@@ -36,8 +38,14 @@ struct MappedTensor {
   int inner_batches;
 };
 
-// Boxes are swizzled as wide as their rows. With `rounds_to_tf32`, loads round float32 to nearest.
-CUtensorMap make_tensor_map(const MappedTensor& tensor, int box_rows, int box_columns,
-                            bool rounds_to_tf32 = false);
+// A box's rows lie `pitch_bytes` apart in shared memory, and are swizzled as wide as that.
+struct Box {
+  int rows;
+  int columns;
+  int pitch_bytes;
+};
+
+// With `rounds_to_tf32`, loads round float32 to nearest.
+CUtensorMap make_tensor_map(const MappedTensor& tensor, Box box, bool rounds_to_tf32 = false);
 
 }  // namespace cutlass_ext::runtime

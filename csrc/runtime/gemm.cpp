@@ -75,7 +75,7 @@ char* allocate(const Context& context, int64_t bytes) {
 
 void gemm(const Problem& original, const Context& context, std::optional<int> candidate) {
   const Problem problem = simplified(original);
-  const Queue queue{context.device, context.stream};
+  const Queue queue{context.device, context.stream, context.reserved_sms == 0};
   const auto run = [&](const Plan& plan) {
     launch(problem, plan, allocate(context, plan.scratch_bytes()), queue);
   };

@@ -4,7 +4,9 @@
 #include <bit>
 
 #include "cutlass_ext/gemm/direct/params.h"
+#include "cutlass_ext/gemm/thin/params.h"
 #include "kernels/entries.h"
+#include "runtime/knob.h"
 
 namespace cutlass_ext::runtime {
 namespace {
@@ -25,10 +27,12 @@ LaunchShape warps_shape(int blocks, int warps, const direct::Teams& teams) {
 
 direct::Params direct_params(const Problem& problem, const KernelShape& shape) {
   direct::Params params;
-  params.a = {problem.operand_a(), shape.tile_m};
-  params.b = {problem.operand_b(), shape.tile_n};
+  const BatchCoord last_batch{problem.outer_batches - 1, problem.inner_batches - 1};
+  params.a = {problem.operand_a(), shape.tile_m, last_batch};
+  params.b = {problem.operand_b(), shape.tile_n, last_batch};
   params.k = problem.k;
   params.epilogue = EpilogueParams(problem);
+  params.epilogue.knob = knob("K_START", 3);
   return params;
 }
 
@@ -38,6 +42,20 @@ void launch_direct(const Problem& problem, const Plan& plan, void* partials, con
   params.scheduler = {plan.grid, plan.order};
   params.partials = partials;
   queue.launch(kernels::gemm_entry(plan.kernel), warps_shape(plan.blocks, plan.warps, params.teams),
+               &params);
+}
+
+void launch_thin(const Problem& problem, const Plan& plan, const EpilogueParams& epilogue,
+                 void* partials, const Queue& queue) {
+  const thin::Params params{problem.a,
+                            problem.b,
+                            problem.k,
+                            std::countr_zero(static_cast<unsigned>(plan.team_size)),
+                            plan.a.major == Major::kDepth,
+                            {plan.grid, plan.order},
+                            partials,
+                            epilogue};
+  queue.launch(kernels::gemm_entry(plan.kernel), {dim3(plan.blocks), plan.warps * kWarpSize},
                &params);
 }
 
@@ -51,8 +69,8 @@ void launch_reduction(const Plan& plan, const EpilogueParams& epilogue, void* pa
   const int warps = team_size > 1 ? team_size : 2;
   const direct::ReductionParams params{
       {plan.grid, plan.order},
-      shape.tile_m,
-      shape.tile_n,
+      shape.sum_rows(),
+      shape.sum_columns(),
       plan.cluster.m,
       plan.cluster.n,
       FastDivisor(across),
@@ -89,6 +107,7 @@ void launch(const Problem& problem, const Plan& plan, char* scratch, const Queue
   const Problem oriented = plan.transposed ? problem.transposed() : problem;
   char* partials = scratch + plan.a.scratch_bytes + plan.b.scratch_bytes;
   EpilogueParams epilogue(oriented);
+  epilogue.knob = knob("K_START", 3);
   if (plan.repair_flag_bytes > 0) {
     epilogue.repair = {reinterpret_cast<uint8_t*>(partials + plan.partial_bytes()),
                        ceil_div(oriented.m, kFragmentRows), ceil_div(oriented.n, kNarrowFragment),
@@ -96,6 +115,8 @@ void launch(const Problem& problem, const Plan& plan, char* scratch, const Queue
   }
   if (plan.shape().is_hopper()) {
     launch_hopper(oriented, plan, epilogue, scratch, partials, queue);
+  } else if (plan.shape().schedule == Schedule::kThin) {
+    launch_thin(oriented, plan, epilogue, partials, queue);
   } else {
     launch_direct(oriented, plan, partials, queue);
   }

@@ -7,6 +7,8 @@
 namespace cutlass_ext::runtime {
 namespace {
 
+constexpr int kEarlyKBlocks = 3;
+
 // The operand's lines where the kernel will read them. Sets up `job` if that is a copy.
 MappedTensor locate(const Operand& operand, const OperandPlan& plan, const Problem& problem,
                     void* scratch, repack::Job& job) {
@@ -17,35 +19,93 @@ MappedTensor locate(const Operand& operand, const OperandPlan& plan, const Probl
     const repack::Packing packing = plan.packing(operand, problem);
     job = {packing, scratch};
     tensor.view = job.destination;
-    if (packing.splits) tensor.rows = packing.packed_lines();
+    tensor.rows = std::max(tensor.rows, packing.packed_lines());
+    tensor.columns = packing.padded_length();
   }
   return tensor;
 }
 
-void describe_operand(int index, const MappedTensor& tensor, const Plan& plan, const Device& device,
-                      hopper::Params& params) {
-  const bool is_a = index == 0;
-  const int sharers = is_a ? plan.cluster.n : plan.cluster.m;
-  hopper::OperandParams& operand = params.operands[index];
-  operand.stage = is_a ? plan.a_stage : plan.b_stage;
-  operand.stage_offset = is_a ? 0 : plan.a_stage.bytes();
-  operand.slice_lines = operand.stage.lines / sharers;
-  for (int sharer = 0; sharer < sharers; ++sharer)
-    operand.receivers |= 1 << (sharer * (is_a ? plan.cluster.m : 1));
-  operand.inner_step = tensor.view.inner_stride != 0 ? 1 : 0;
-  operand.outer_step = tensor.view.outer_stride != 0 ? 1 : 0;
-  operand.dtype = tensor.view.dtype;
-  const bool is_read_once = (is_a ? plan.grid.columns : plan.grid.rows) == 1;
-  const bool streams =
-      is_read_once && tensor.rows * tensor.columns * size_of(operand.dtype) > device.l2_bytes / 8;
-  if (streams ? knob("K_STREAM", 1) : knob(is_a ? "K_PA" : "K_PB", 0))
-    operand.policy = hopper::kEvictFirst;
-  operand.early_k_blocks =
-      knob("K_EARLY", plan.blocks_per_sm > 1 || 2 * plan.blocks <= device.sms ? 6 : 0);
-  params.operand_maps[index] =
-      make_tensor_map(tensor, operand.slice_lines, operand.stage.line_elements,
-                      plan.shape().arithmetic == Arithmetic::kTf32);
-}
+// Fills in one operand's parameters and tensor maps.
+class OperandEncoder {
+ public:
+  OperandEncoder(int index, const MappedTensor& tensor, const Problem& problem, const Plan& plan,
+                 hopper::Params& params)
+      : is_a_(index == 0),
+        tensor_(tensor),
+        problem_(problem),
+        plan_(plan),
+        sharers_(is_a_ ? plan.cluster.n : plan.cluster.m),
+        tile_rows_(is_a_ ? plan.shape().tile_m : plan.shape().tile_n),
+        operand_(params.operands[index]),
+        maps_(params.operand_maps[index]) {}
+
+  void encode(const Device& device) {
+    operand_.stage = is_a_ ? plan_.a_stage : plan_.b_stage;
+    operand_.stage_offset = is_a_ ? 0 : plan_.a_stage.bytes();
+    operand_.slice_lines = operand_.stage.lines / sharers_;
+    for (int sharer = 0; sharer < sharers_; ++sharer) {
+      operand_.receivers |= 1 << (sharer * (is_a_ ? plan_.cluster.m : 1));
+    }
+    operand_.inner_step = tensor_.view.inner_stride != 0 ? 1 : 0;
+    operand_.outer_step = tensor_.view.outer_stride != 0 ? 1 : 0;
+    operand_.dtype = tensor_.view.dtype;
+    choose_caching(device);
+
+    const bool along_depth = operand_.stage.major == Major::kDepth;
+    const int full_depth = along_depth ? operand_.stage.line_elements : operand_.stage.lines;
+    const bool is_planes = !is_a_ && plan_.shape().splits_float32();
+    const int depth = along_depth ? in_chunks(problem_.k) : problem_.k;
+    operand_.depth = is_planes || !knob("K_NARROW", 1) ? full_depth : std::min(depth, full_depth);
+    const int rows = is_a_ ? problem_.m : problem_.n;
+    operand_.edge_row = rows - rows % tile_rows_;
+    if (rows >= tile_rows_) operand_.whole = boxes_for(tile_rows_, hopper::kWholeTileMap);
+    if (rows % tile_rows_ != 0) operand_.edge = boxes_for(rows % tile_rows_, hopper::kEdgeTileMap);
+  }
+
+ private:
+  int element_bytes() const { return size_of(tensor_.view.dtype); }
+  int in_chunks(int elements) const { return round_up(elements, kChunkBytes / element_bytes()); }
+
+  void choose_caching(const Device& device) {
+    const bool is_read_once = (is_a_ ? plan_.grid.columns : plan_.grid.rows) == 1;
+    if (is_read_once && tensor_.rows * tensor_.columns * element_bytes() > device.l2_bytes / 8) {
+      operand_.policy = hopper::kEvictFirst;
+    }
+    operand_.early_k_blocks = knob("K_EARLY", plan_.starts_early(device.sms) ? kEarlyKBlocks : 0);
+  }
+
+  hopper::TileBoxes boxes_for(int rows, int last_map) {
+    if (operand_.stage.major == Major::kDepth) {
+      const bool is_sliced = rows == tile_rows_;
+      add_map(last_map, is_sliced ? operand_.slice_lines : rows, operand_.depth);
+      return {1, last_map, rows * operand_.depth * element_bytes(), is_sliced};
+    }
+    const int line = operand_.stage.line_elements;
+    const int count = ceil_div(rows, line);
+    if (!knob("K_NARROW", 1)) rows = count * line;
+    const int last_width = in_chunks(rows) - (count - 1) * line;
+    if (last_width == line) last_map = hopper::kFullBoxMap;
+    if (count > 1) add_map(hopper::kFullBoxMap, operand_.depth / sharers_, line);
+    add_map(last_map, operand_.depth / sharers_, last_width);
+    return {count, last_map, in_chunks(rows) * operand_.depth * element_bytes(), true};
+  }
+
+  void add_map(int index, int lines, int width) {
+    if ((operand_.used_maps >> index & 1) != 0) return;
+    operand_.used_maps |= 1 << index;
+    maps_[index] = make_tensor_map(tensor_, {lines, width, kLineBytes},
+                                   plan_.shape().arithmetic == Arithmetic::kTf32);
+  }
+
+  bool is_a_;
+  const MappedTensor& tensor_;
+  const Problem& problem_;
+  const Plan& plan_;
+  int sharers_;
+  int tile_rows_;
+  hopper::OperandParams& operand_;
+  CUtensorMap* maps_;
+};
 
 }  // namespace
 
@@ -63,14 +123,15 @@ void launch_hopper(const Problem& problem, const Plan& plan, const EpilogueParam
   }
 
   hopper::Params params{};
-  describe_operand(0, a, plan, current_device(queue.device), params);
-  describe_operand(1, b, plan, current_device(queue.device), params);
+  OperandEncoder(0, a, problem, plan, params).encode(current_device(queue.device));
+  OperandEncoder(1, b, problem, plan, params).encode(current_device(queue.device));
+  const int panel_row_bytes = plan.shared.panel_bytes / kFragmentRows;
   for (const int output : {EpilogueParams::kPreactivation, EpilogueParams::kResult}) {
     const TensorView& view = epilogue.outputs[output];
     if (!plan.stores_by_tma || !view) continue;
-    params.output_maps[output] = make_tensor_map(
-        {view, problem.m, problem.n, problem.outer_batches, problem.inner_batches}, kFragmentRows,
-        plan.shared.panel_bytes / kFragmentRows / size_of(view.dtype));
+    params.output_maps[output] =
+        make_tensor_map({view, problem.m, problem.n, problem.outer_batches, problem.inner_batches},
+                        {kFragmentRows, panel_row_bytes / size_of(view.dtype), panel_row_bytes});
   }
   params.cluster = plan.cluster;
   params.shared = plan.shared;
@@ -79,12 +140,12 @@ void launch_hopper(const Problem& problem, const Plan& plan, const EpilogueParam
   params.scheduler = {plan.grid, order};
   params.stores_by_tma = plan.stores_by_tma;
   params.finishes_lightly = epilogue.is_light && plan.stores_by_tma && plan.cluster.k == 1;
-  params.knob = knob("K_TURN", 1);
+  params.is_shallow = problem.k < shape.tile_k();
   params.partials = partials;
   params.epilogue = epilogue;
-  const dim3 cluster(plan.cluster.m, plan.cluster.n, plan.cluster.k);
+  const dim3 cluster(plan.cluster.tiles(), plan.cluster.k);
   queue.launch(kernels::gemm_entry(plan.kernel),
-               {dim3(cluster.x, cluster.y, plan.blocks / plan.cluster.tiles()),
+               {dim3(cluster.x, cluster.y, plan.blocks / plan.cluster.blocks()),
                 shape.hopper_threads(), plan.shared.bytes(), cluster},
                &params);
 }

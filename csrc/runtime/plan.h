@@ -41,8 +41,8 @@ struct Plan {
   bool stores_by_tma = false;
   int64_t repair_flag_bytes = 0;
 
-  // The direct kernel only.
-  int team_size = 1;
+  // The other kernels only.
+  int team_size = 1;  // The warps that share a tile's K, or in the thin kernel the threads.
   int warps = 1;
   int warp_bytes = 0;
 
@@ -51,6 +51,9 @@ struct Plan {
   const KernelShape& shape() const { return kernels::kTable[kernel]; }
   int64_t split_tiles() const { return grid.tiles() - order.whole_tiles; }
   int64_t items() const { return order.whole_tiles + split_tiles() * order.splits; }
+
+  // Whether the blocks find room beside those of an equal kernel that is still running.
+  bool starts_early(int sms) const { return 2 * blocks <= sms * blocks_per_sm; }
 
   int64_t partial_bytes() const {
     if (order.splits == 1) return 0;

@@ -8,7 +8,7 @@ namespace cutlass_ext::runtime {
 namespace {
 
 constexpr int64_t kNoLimit = std::numeric_limits<int64_t>::max();
-constexpr int64_t kMaxTiles = int64_t{1} << 30;
+
 constexpr int kSmallestTile = 8;
 constexpr int kCutAlignment = 256;  // Keeps the second half aligned, and tiles whole.
 

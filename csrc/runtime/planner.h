@@ -11,6 +11,7 @@
 namespace cutlass_ext::runtime {
 
 inline constexpr int64_t kMaxScratchBytes = int64_t{896} << 20;
+inline constexpr int64_t kMaxTiles = int64_t{1} << 30;
 
 // Calls `visit` with every plan that can run the problem, however much scratch it needs.
 void for_each_candidate(const Problem& problem, const Device& device,

@@ -35,12 +35,13 @@ struct Relu {
 // The normal distribution function, to within 2^-23, in half the instructions of erff. The
 // polynomial is a minimax fit to the logarithm of the tail, and falls without end as that does.
 CUTLASS_EXT_DEVICE float normal_cdf(float x) {
-  constexpr float kCoefficients[] = {-9.38197672e-7F, 1.67725884e-5F,  -8.24248054e-5F,
-                                     -3.71834612e-4F, 7.34149897e-3F,  -5.26634939e-2F,
-                                     -0.459162921F,   -1.1511091F,     -1};
+  constexpr float kCoefficients[] = {-9.38197672e-7F, 1.67725884e-5F, -8.24248054e-5F,
+                                     -3.71834612e-4F, 7.34149897e-3F, -5.26634939e-2F,
+                                     -0.459162921F,   -1.1511091F,    -1};
   float tail = kCoefficients[0];
 #pragma unroll
-  for (int i = 1; i < sizeof(kCoefficients) / sizeof(float); ++i) tail = fmaf(tail, fabsf(x), kCoefficients[i]);
+  for (int i = 1; i < sizeof(kCoefficients) / sizeof(float); ++i)
+    tail = fmaf(tail, fabsf(x), kCoefficients[i]);
   tail = quick_exp2(tail);
   return x < 0 ? tail : 1 - tail;
 }

@@ -97,12 +97,18 @@ CUTLASS_EXT_DEVICE void integer_epilogue(const Fragment<Sum, kColumns>& sums,
 // that is not finite. Such a fragment is left unwritten, for the repair kernel.
 template <class Config, class Sum, int kColumns>
 CUTLASS_EXT_DEVICE bool flag_for_repair(const Fragment<Sum, kColumns>& sums,
-                                        const RepairFlags& flags, Origin origin) {
+                                        const EpilogueParams& params, Origin origin) {
+  const RepairFlags& flags = params.repair;
   bool flagged = false;
   if constexpr (Config::kArithmetic == Arithmetic::kFloat32 && kColumns >= kNarrowFragment) {
     if (flags.data == nullptr) return false;
 #pragma unroll
-    for (const float sum : sums.values) flagged |= !isfinite(sum);
+    for (int i = 0; i < sums.kSize; ++i) {
+      // Sums outside the result can be anything.
+      const bool is_inside = i / 2 % 2 * 8 < params.m - origin.row - lane_row() &&
+                             i / 4 * 8 + i % 2 < params.n - origin.column - lane_column();
+      flagged |= is_inside & !isfinite(sums.values[i]);
+    }
     flagged = __any_sync(~0U, flagged);
     const int column = origin.column / kNarrowFragment + arch::lane_index();
     if (arch::lane_index() < kColumns / kNarrowFragment && column < flags.columns) {
@@ -116,7 +122,7 @@ CUTLASS_EXT_DEVICE bool flag_for_repair(const Fragment<Sum, kColumns>& sums,
 template <class Config, class Sum, int kColumns, class Writer>
 CUTLASS_EXT_DEVICE void epilogue(const Fragment<Sum, kColumns>& sums, const EpilogueParams& params,
                                  Origin origin, Writer& writer) {
-  if (flag_for_repair<Config>(sums, params.repair, origin)) return;
+  if (flag_for_repair<Config>(sums, params, origin)) return;
   if constexpr (cuda::std::is_integral_v<Sum>) {
     if (params.is_integer) return integer_epilogue(sums, params, origin, writer);
   }

@@ -99,15 +99,17 @@ CUTLASS_EXT_DEVICE void light_epilogue(const Fragment<Sum, kColumns>& sums,
                                        const EpilogueParams& params, Origin origin,
                                        Writer& writer) {
   constexpr bool kSumsIntegers = cuda::std::is_integral_v<Sum>;
-  if (flag_for_repair<Config>(sums, params.repair, origin)) return;
+  if (flag_for_repair<Config>(sums, params, origin)) return;
   if constexpr (kSumsIntegers) {
-    if (params.is_integer) return writer.template send<Sum>(sums, params.kResult, origin);
+    if (params.is_integer) return writer.template send<Sum>(sums, params, params.kResult, origin);
   }
   Config::Floats::visit(params.outputs[params.kResult].dtype, [&]<class Result>(Result) {
     if constexpr (!kSumsIntegers) {
-      if (params.is_identity) return writer.template send<Result>(sums, params.kResult, origin);
+      if (params.is_identity)
+        return writer.template send<Result>(sums, params, params.kResult, origin);
     }
-    writer.template send<Result>(sums, params.kResult, origin, AffineMap<Config>(params, origin));
+    writer.template send<Result>(sums, params, params.kResult, origin,
+                                 AffineMap<Config>(params, origin));
   });
 }
 

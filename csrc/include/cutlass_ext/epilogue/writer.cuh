@@ -3,6 +3,7 @@
 
 #include "cutlass_ext/epilogue/panel.cuh"
 #include "cutlass_ext/epilogue/params.h"
+#include "cutlass_ext/epilogue/store.cuh"
 #include "cutlass_ext/visit.cuh"
 
 namespace cutlass_ext {
@@ -29,9 +30,13 @@ class ResultWriter {
                                 const EpilogueParams& params, int output, Origin origin) {
     using Staged = Panel<Result, kMaxWidth>;
     if constexpr (kHasTma) {
-      if (maps_ != nullptr) return send<Result>(fragment, output, origin);
+      if (maps_ != nullptr) return send<Result>(fragment, params, output, origin);
     } else if (params.stores_pairs) {
-      return store_pairs<Result>(fragment, params, output, origin);
+      return store_pairs<Result>(fragment, params.outputs[output], origin, params.m - origin.row,
+                                 params.n - origin.column);
+    } else if (kColumns <= 16) {
+      return store_elements<Result>(fragment, params.outputs[output], origin, params.m - origin.row,
+                                    params.n - origin.column);
     }
     const Staged panel{staging_};
     const int columns = min(params.n - origin.column, kColumns);
@@ -50,12 +55,14 @@ class ResultWriter {
   // Writes `map(columns, first_column)` of each panel's columns through TMA. Two panels share
   // each fence, which costs as much as filling one.
   template <class Result, class Value, int kColumns, class Map = Unchanged>
-  CUTLASS_EXT_DEVICE void send(const Fragment<Value, kColumns>& fragment, int output, Origin origin,
+  CUTLASS_EXT_DEVICE void send(const Fragment<Value, kColumns>& fragment,
+                               const EpilogueParams& params, int output, Origin origin,
                                const Map& map = {}) {
     using Staged = Panel<Result, kMaxWidth>;
     constexpr int kPanels = kColumns / Staged::kWidth;
 #pragma unroll
     for (int first = 0; first < kPanels; first += 2) {
+      if (first > 0 && origin.column + first * Staged::kWidth >= params.n) break;
       const int count = first + 1 < kPanels ? 2 : 1;
       const auto panel = [&](int i) {
         return Staged{staging_ + ((written_ + i) & (buffers_ - 1)) * Staged::kBytes};
@@ -85,26 +92,6 @@ class ResultWriter {
   CUTLASS_EXT_DEVICE void finish() const { arch::tma_store_wait<0>(); }
 
  private:
-  // Straight from the registers: the quickest way for a narrow fragment.
-  template <class Result, class Value, int kColumns>
-  static CUTLASS_EXT_DEVICE void store_pairs(const Fragment<Value, kColumns>& fragment,
-                                             const EpilogueParams& params, int output,
-                                             Origin origin) {
-    const TensorView& view = params.outputs[output];
-    const Origin own = origin.shifted(lane_row(), lane_column());
-    Result* line = view.at<Result>(own.batch, own.row, 0) + own.column;
-#pragma unroll
-    for (int half = 0; half < 2; ++half, line += 8 * view.row_stride) {
-#pragma unroll
-      for (int group = 0; group < fragment.kGroups; ++group) {
-        auto bits = round_pair<Result>(fragment.at(half, group, 0), fragment.at(half, group, 1));
-        if (8 * half < params.m - own.row && 8 * group < params.n - own.column) {
-          *reinterpret_cast<decltype(bits)*>(line + 8 * group) = bits;
-        }
-      }
-    }
-  }
-
   template <int kCount>
   CUTLASS_EXT_DEVICE void wait_for_buffers() const {
     arch::tma_store_wait<8 - kCount>();

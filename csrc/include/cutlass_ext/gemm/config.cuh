@@ -24,6 +24,8 @@ inline constexpr DType kDTypeOf<int32_t> = DType::kInt32;
 // The types that a run-time dtype may stand for.
 template <class First, class... Rest>
 struct TypeChoice {
+  using Default = First;
+
   // Calls `body` with a value of the type that `dtype` names.
   template <class Body>
   static CUTLASS_EXT_DEVICE void visit(DType dtype, Body body) {

@@ -16,6 +16,7 @@ enum class Arithmetic : uint8_t {
 };
 
 enum class Schedule : uint8_t {
+  kThin,         // Dot products on the CUDA cores, for a few columns.
   kDirect,       // Every warp loads and multiplies on its own, from any strides.
   kCooperative,  // Hopper: two warpgroups share each tile.
   kPingpong,     // Hopper: two warpgroups take turns, so one's epilogue hides behind the other.
@@ -37,7 +38,7 @@ struct KernelShape {
   int tile_m;
   int tile_n;
 
-  constexpr bool is_hopper() const { return schedule != Schedule::kDirect; }
+  constexpr bool is_hopper() const { return schedule > Schedule::kDirect; }
 
   constexpr bool splits_float32() const {
     return is_hopper() && arithmetic == Arithmetic::kFloat32;
@@ -58,7 +59,11 @@ struct KernelShape {
 
   constexpr int sum_bytes() const { return arithmetic == Arithmetic::kInt8Wide ? 8 : 4; }
   constexpr int tile_k() const { return kLineBytes / element_bytes(); }
-  constexpr int tile_sum_bytes() const { return tile_m * tile_n * sum_bytes(); }
+
+  // Partial sums are stored as whole fragments.
+  constexpr int sum_rows() const { return round_up(tile_m, kFragmentRows); }
+  constexpr int sum_columns() const { return round_up(tile_n, 8); }
+  constexpr int tile_sum_bytes() const { return sum_rows() * sum_columns() * sum_bytes(); }
 
   // The epilogue handles this many columns at a time: a whole line of 16-bit results if it can.
   constexpr int fragment_columns() const {

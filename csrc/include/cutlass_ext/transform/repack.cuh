@@ -41,7 +41,7 @@ CUTLASS_EXT_DEVICE uint4 load_chunk(const Bits* source, int64_t stride, int rema
 template <class Bits>
 CUTLASS_EXT_DEVICE void store_chunk(const Job& job, BatchCoord batch, int line, int position,
                                     uint4 chunk) {
-  if (line >= job.padded_lines || position >= job.length) return;
+  if (line >= job.padded_lines || position >= job.padded_length) return;
   if (sizeof(Bits) != sizeof(float) || !job.splits) {
     *reinterpret_cast<uint4*>(job.destination.at<Bits>(batch, line, position)) = chunk;
     return;
@@ -138,6 +138,7 @@ CUTLASS_EXT_DEVICE void transpose_tile(const Job& job, int block, uint4* tile) {
 template <class Bits>
 __global__ void __launch_bounds__(kThreads) repack_kernel(const __grid_constant__ Params params) {
   __shared__ uint4 tile[kChunksPerBlock];
+  arch::start_kernel(params);
   const bool is_first = static_cast<int>(blockIdx.x) < params.first_job_blocks;
   const Job& job = params.jobs[is_first ? 0 : 1];
   const int block = static_cast<int>(blockIdx.x) - (is_first ? 0 : params.first_job_blocks);

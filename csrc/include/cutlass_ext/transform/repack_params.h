@@ -39,12 +39,22 @@ struct Packing {
     return source.row_stride == 1 && source.column_stride != 1 && lines > 1 && length > 1;
   }
   DType dtype() const { return splits ? DType::kBFloat16 : source.dtype; }
-  int padded_lines() const { return splits ? round_up(lines, kPlaneLines) : lines; }
+
+  // Zeros fill the last stage of K and the last chunk of a line, so that no box leaves the copy.
+  int padded_lines() const {
+    const bool pads = splits || (major == Major::kRows && lines > stage_depth());
+    return pads ? round_up(lines, stage_depth()) : lines;
+  }
+  int padded_length() const {
+    const bool pads = major == Major::kDepth && length > stage_depth();
+    return round_up(length, pads ? stage_depth() : kChunkBytes / size_of(dtype()));
+  }
+  int stage_depth() const { return kLineBytes / size_of(source.dtype); }
   int64_t packed_lines() const { return int64_t{padded_lines()} * (splits ? kFloat32Planes : 1); }
 
   // Long lines start on a cache line, where TMA reads them fastest.
   int64_t pitch_bytes() const {
-    const int64_t bytes = int64_t{length} * size_of(dtype());
+    const int64_t bytes = int64_t{padded_length()} * size_of(dtype());
     return round_up(bytes, bytes > int64_t{2} * kLineBytes ? kLineBytes : kChunkBytes);
   }
 
@@ -70,6 +80,7 @@ struct Job {
   int lines = 0;
   int padded_lines = 0;
   int length = 0;
+  int padded_length = 0;
   bool splits = false;
   bool transposes = false;
   FastDivisor across;
@@ -85,9 +96,11 @@ struct Job {
         lines(packing.lines),
         padded_lines(packing.padded_lines()),
         length(packing.length),
+        padded_length(packing.padded_length()),
         splits(packing.splits),
         transposes(packing.transposes()),
-        across(ceil_div(length, (transposes ? kLineBytes : kChunkBytes) / size_of(source.dtype))),
+        across(ceil_div(padded_length,
+                        (transposes ? kLineBytes : kChunkBytes) / size_of(source.dtype))),
         down(ceil_div(padded_lines, transposes ? kTileLines : 1)),
         inner_batches(packing.inner_batches),
         units(across.value() * down.value() * packing.inner_batches * packing.outer_batches) {}

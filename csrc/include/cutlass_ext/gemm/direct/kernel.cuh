@@ -14,7 +14,6 @@ CUTLASS_EXT_DEVICE void compute_item(const Params& params, const Team& team, int
   typename Multiplier<Config>::Tile tile;
   char* const stages = team.memory_of(team.member());
   const int stage_bytes = params.a.stage_bytes + params.b.stage_bytes;
-  arch::await_previous_kernel();
   prefetch_terms(params.epilogue, origin, Config::kTileM, Config::kTileN);
 
   // The members' blocks interleave, so that the team reads long runs of each row. Each round
@@ -33,6 +32,7 @@ CUTLASS_EXT_DEVICE void compute_item(const Params& params, const Team& team, int
     multiplier.multiply(tile, stages + offset, block - team.size());
     __syncwarp();
   }
+  arch::await_previous_kernel();  // For a warp that had nothing to load.
   team.finish<Config>(tile, params.epilogue, origin, params.partials, work.partial_slot);
 }
 
@@ -40,6 +40,7 @@ template <class Config>
 __global__ void __launch_bounds__(kMaxWarps* kWarpSize,
                                   Config::kTileM* Config::kTileN <= 256 ? 2 : 1)
     gemm_kernel(const __grid_constant__ Params params) {
+  arch::start_kernel(params, params.epilogue.knob);
   const Team team(params.teams);
   if (team.index() < params.scheduler.items()) compute_item<Config>(params, team, team.index());
 }
@@ -48,6 +49,7 @@ __global__ void __launch_bounds__(kMaxWarps* kWarpSize,
 template <class Config>
 __global__ void __launch_bounds__(kMaxWarps* kWarpSize, 1)
     repair_kernel(const __grid_constant__ Params params) {
+  arch::start_kernel(params);
   const Team team(params.teams);
   const int64_t blocks = gridDim.x;
   arch::await_previous_kernel();

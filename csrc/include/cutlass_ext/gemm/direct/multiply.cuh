@@ -85,12 +85,14 @@ class Multiplier {
 
   CUTLASS_EXT_DEVICE Multiplier(const Params& params, Origin origin)
       : params_(params),
-        a_(params.a, origin.batch, origin.row, params.epilogue.m),
-        b_(params.b, origin.batch, origin.column, params.epilogue.n) {}
+        a_(params.a, origin.batch, origin.row, params.epilogue.m, params.k),
+        b_(params.b, origin.batch, origin.column, params.epilogue.n, params.k) {}
 
   CUTLASS_EXT_DEVICE void load(char* stage, int k_block) const {
     a_.load(stage, k_block * Config::kTileK, depth(k_block));
     b_.load(stage + params_.a.stage_bytes, k_block * Config::kTileK, depth(k_block));
+    a_.load_last_lines(stage, k_block * Config::kTileK, depth(k_block));
+    b_.load_last_lines(stage + params_.a.stage_bytes, k_block * Config::kTileK, depth(k_block));
   }
 
   CUTLASS_EXT_DEVICE void multiply(Tile& tile, const char* stage, int k_block) const {

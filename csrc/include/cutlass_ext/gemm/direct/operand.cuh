@@ -6,6 +6,7 @@
 
 #include "cutlass_ext/arch/copy.cuh"
 #include "cutlass_ext/gemm/direct/params.h"
+#include "cutlass_ext/visit.cuh"
 
 namespace cutlass_ext::direct {
 
@@ -57,7 +58,7 @@ class StagedOperand {
   static constexpr int kDepth = kLineBytes / kSize;
 
   CUTLASS_EXT_DEVICE StagedOperand(const OperandParams& params, BatchCoord batch, int row,
-                                   int extent)
+                                   int extent, int k)
       : params_(params),
         origin_(reinterpret_cast<const char*>(params.major == Major::kDepth
                                                   ? params.lines.at<Bits>(batch, row, 0)
@@ -66,18 +67,37 @@ class StagedOperand {
     if (params.is_contiguous) {
       first_shift_ = static_cast<int>(reinterpret_cast<uintptr_t>(origin_) % kChunkBytes);
       shift_step_ = static_cast<int>(pitch()) & (kChunkBytes - 1);
+      reaches_end_ = passes_end(origin_ + (params.major == Major::kDepth
+                                               ? (rows_ - 1) * pitch() + int64_t{k} * kSize
+                                               : (k - 1) * pitch() + rows_ * kSize));
     }
   }
 
   // Starts copying `depth` elements of each row, from `first_k`. Zeros follow them.
   CUTLASS_EXT_DEVICE void load(char* stage, int first_k, int depth) const {
-    if (!params_.is_contiguous) {
-      gather(stage, first_k, depth);
-    } else if (params_.major == Major::kDepth) {
-      copy<Major::kDepth>({stage, origin_ + int64_t{first_k} * kSize, rows_, rows_, depth * kSize});
-    } else {
-      copy<Major::kRows>(
-          {stage, origin_ + first_k * pitch(), depth, round_up(depth, 32 / kSize), rows_ * kSize});
+    if (!params_.is_contiguous) return gather(stage, first_k, depth);
+    visit_either<Major::kDepth, Major::kRows>(params_.major == Major::kDepth, [&](auto major) {
+      copy<major.value>(lines_of(major.value, stage, first_k, depth));
+    });
+  }
+
+  // The copy leaves out the lines whose last chunk would pass the end of the operand.
+  CUTLASS_EXT_DEVICE void load_last_lines(char* stage, int first_k, int depth) const {
+    if (!reaches_end_) return;
+    const Lines range = lines_of(params_.major, stage, first_k, depth);
+    const StageLayout layout = StageLayout::of(params_.major, kRows, kSize);
+#pragma unroll 1
+    for (int line = range.copied; line < range.count; ++line) {
+      const char* source = range.source + line * pitch();
+      char* destination =
+          stage + line * layout.pitch() + reinterpret_cast<uintptr_t>(source) % kChunkBytes;
+#pragma unroll
+      for (int first = 0; first < (kRows > kDepth ? kRows : kDepth); first += kWarpSize) {
+        const int offset = (first + arch::lane_index()) * kSize;
+        const Bits element =
+            offset < range.bytes ? *reinterpret_cast<const Bits*>(source + offset) : Bits{0};
+        if (offset < layout.line_bytes) *reinterpret_cast<Bits*>(destination + offset) = element;
+      }
     }
   }
 
@@ -96,14 +116,30 @@ class StagedOperand {
   }
 
  private:
-  // Lines from `count` up to `padded_count` become zeros.
   struct Lines {
     char* stage;
     const char* source;
     int count;
-    int padded_count;
+    int padded_count;  // The lines from `count` up to here become zeros.
     int bytes;
+    int copied = count;
   };
+
+  CUTLASS_EXT_DEVICE Lines lines_of(Major major, char* stage, int first_k, int depth) const {
+    Lines range = major == Major::kDepth ? Lines{stage, origin_ + int64_t{first_k} * kSize, rows_,
+                                                 rows_, depth * kSize}
+                                         : Lines{stage, origin_ + first_k * pitch(), depth,
+                                                 round_up(depth, 32 / kSize), rows_ * kSize};
+#pragma unroll 1
+    while (reaches_end_ && range.copied > 0 &&
+           passes_end(range.source + (range.copied - 1) * pitch() + range.bytes))
+      --range.copied;
+    return range;
+  }
+
+  CUTLASS_EXT_DEVICE bool passes_end(const char* line_end) const {
+    return reinterpret_cast<uintptr_t>(line_end) > params_.chunks_end;
+  }
 
   CUTLASS_EXT_DEVICE int64_t pitch() const { return params_.lines.row_stride * kSize; }
   CUTLASS_EXT_DEVICE bool is_misaligned() const { return (first_shift_ | shift_step_) != 0; }
@@ -130,10 +166,12 @@ class StagedOperand {
       const int shift = static_cast<int>(reinterpret_cast<uintptr_t>(start) % kChunkBytes);
       const int wanted = min(max(shift + range.bytes - offset, 0), kChunkBytes);
       start -= shift;
+      // As late as possible: what comes before overlaps the previous kernel.
+      if (phase == 0) arch::await_previous_kernel();
 #pragma unroll
       for (int line = phase; line < kLayout.lines; line += kPeriod, start += kPeriod * pitch()) {
-        if (line < range.padded_count - first_line) {
-          const bool is_padding = kMajor == Major::kRows && line >= range.count - first_line;
+        const bool is_padding = kMajor == Major::kRows && line >= range.count - first_line;
+        if (line < (is_padding ? range.padded_count : range.copied) - first_line) {
           arch::copy_async(destination + line * kLayout.pitch(), start, is_padding ? 0 : wanted);
         }
       }
@@ -143,6 +181,7 @@ class StagedOperand {
   // No direction is contiguous.
   CUTLASS_EXT_DEVICE void gather(char* stage, int first_k, int depth) const {
     constexpr int kPitch = StageLayout::of(Major::kDepth, kRows, kSize).pitch();
+    arch::await_previous_kernel();
 #pragma unroll 4
     for (int i = arch::unhoistable(arch::lane_index()); i < rows_ * kDepth; i += kWarpSize) {
       const int row = i / kDepth;
@@ -158,6 +197,7 @@ class StagedOperand {
   int rows_;
   int first_shift_ = 0;
   int shift_step_ = 0;
+  bool reaches_end_ = false;
 };
 
 }  // namespace cutlass_ext::direct

@@ -32,14 +32,19 @@ struct OperandParams {
   Major major = Major::kDepth;
   bool is_contiguous = true;
   int stage_bytes = 0;
+  uintptr_t chunks_end = 0;  // Where the operand's last whole chunk ends.
 
   OperandParams() = default;
 
-  OperandParams(const Operand& operand, int tile_rows)
+  OperandParams(const Operand& operand, int tile_rows, BatchCoord last_batch)
       : lines(operand.lines(operand.major().value_or(Major::kDepth))),
         major(operand.major().value_or(Major::kDepth)),
         is_contiguous(operand.major().has_value()),
-        stage_bytes(StageLayout::of(major, tile_rows, size_of(operand.view.dtype)).bytes()) {}
+        stage_bytes(StageLayout::of(major, tile_rows, size_of(operand.view.dtype)).bytes()),
+        chunks_end((reinterpret_cast<uintptr_t>(operand.view.data) +
+                    (operand.view.offset(last_batch, operand.rows - 1, operand.depth - 1) + 1) *
+                        size_of(lines.dtype)) /
+                   kChunkBytes * kChunkBytes) {}
 };
 
 // A block's warps form teams. A team shares one tile's K, and adds its sums in shared memory.

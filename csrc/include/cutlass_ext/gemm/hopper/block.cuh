@@ -6,14 +6,17 @@
 
 namespace cutlass_ext::hopper {
 
-// The grid is (cluster.m, cluster.n, cluster.k x clusters), so the hardware's registers give each
-// coordinate without a division.
+// The grid is (cluster.m x cluster.n, cluster.k, clusters), and cluster.m is 1 or 2.
 struct BlockPlace {
-  int m = static_cast<int>(blockIdx.x);
-  int n = static_cast<int>(blockIdx.y);
-  int k = static_cast<int>(cuda::ptx::get_sreg_cluster_ctaid_z());
-  int first_item = static_cast<int>(cuda::ptx::get_sreg_clusterid_z());
-  int item_step = static_cast<int>(cuda::ptx::get_sreg_nclusterid_z());
+  int m;
+  int n;
+  int k = static_cast<int>(blockIdx.y);
+  int first_item = static_cast<int>(blockIdx.z);
+  int item_step = static_cast<int>(gridDim.z);
+
+  CUTLASS_EXT_DEVICE explicit BlockPlace(const ClusterShape& cluster)
+      : m(static_cast<int>(blockIdx.x) & (cluster.m - 1)),
+        n(static_cast<int>(blockIdx.x) >> (cluster.m - 1)) {}
 
   // This block's tile among those of the cluster.
   CUTLASS_EXT_DEVICE int tile_rank(const ClusterShape& cluster) const { return m + n * cluster.m; }

@@ -23,6 +23,7 @@ class Consumer {
   CUTLASS_EXT_DEVICE void run(Pipeline pipeline) {
     const int items = params_.scheduler.items();
     bool owns_item = !kPingpong || turns_.warpgroup == 0;
+    if (params_.is_shallow) clear_unloaded_depth();
     arch::await_previous_kernel();
     for (int item = place_.first_item; item < items; item += place_.item_step) {
       const Work work = params_.scheduler.work(item, place_.k);
@@ -52,7 +53,29 @@ class Consumer {
   static constexpr int kSlabs = sizeof(Sums<Config>) / sizeof(Sum) / (Config::kTileN / 2);
   static constexpr int kPiecesPerSlab = Config::kTileN / Config::kFragmentColumns;
   static constexpr int kPieces = kSlabs * kPiecesPerSlab;
-  static constexpr int kRingFreeBarrier = 1;
+  static constexpr int kConsumersBarrier = 1;
+  static constexpr int kConsumerThreads = Config::kConsumerWarpgroups * kWarpgroupThreads;
+
+  // The tensor cores read all of a stage's K, so what no box covers must be zeros.
+  CUTLASS_EXT_DEVICE void clear_unloaded_depth() const {
+#pragma unroll 1
+    for (const OperandParams& operand : params_.operands) {
+      const StageLayout& layout = operand.stage;
+#pragma unroll 1
+      for (int offset = static_cast<int>(threadIdx.x) * kChunkBytes; offset < layout.bytes();
+           offset += kConsumerThreads * kChunkBytes) {
+        const int k = layout.major == Major::kDepth ? offset % kLineBytes / Config::kElementBytes
+                                                    : offset / kLineBytes % layout.lines;
+        char* chunk = shared_ + operand.stage_offset + swizzle<kLineBytes>(offset);
+#pragma unroll 1
+        for (int stage = 0; k >= operand.depth && stage < params_.shared.stages; ++stage) {
+          *reinterpret_cast<uint4*>(chunk + stage * params_.shared.stage_bytes) = {};
+        }
+      }
+    }
+    cuda::ptx::fence_proxy_async(cuda::ptx::space_shared);
+    arch::named_barrier_sync(kConsumersBarrier, kConsumerThreads);
+  }
 
   CUTLASS_EXT_DEVICE void multiply(Sums<Config>& sums, Pipeline& pipeline, int k_blocks,
                                    bool has_successor) const {
@@ -63,8 +86,7 @@ class Consumer {
     visit_form<Config::kArithmetic>(
         params_.operands[0], params_.operands[1], [&]<class Form>(Form) {
           if constexpr (kPromotes) {
-            promoting_loop<Config, Form>(sums[0], pipeline, offsets, k_blocks, turns_,
-                                         params_.knob);
+            promoting_loop<Config, Form>(sums[0], pipeline, offsets, k_blocks, turns_);
           } else {
             accumulating_loop<Config, Form>(sums, pipeline, offsets, k_blocks, [&] {
               if (kPingpong && has_successor) turns_.pass();
@@ -130,7 +152,7 @@ class Consumer {
 
   // Blocks that share a tile have no other, so the ring is free to carry their sums.
   CUTLASS_EXT_DEVICE void publish(const Sums<Config>& sums, Origin tile) const {
-    arch::named_barrier_sync(kRingFreeBarrier, Config::kWarpgroupsPerTile * kWarpgroupThreads);
+    arch::named_barrier_sync(kConsumersBarrier, kConsumerThreads);
 #pragma unroll
     for (int index = 0; index < kPieces; ++index) {
       if (tile.row + row_of(index) < params_.epilogue.m) {

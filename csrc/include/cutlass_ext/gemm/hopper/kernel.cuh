@@ -15,11 +15,17 @@ __global__ void __launch_bounds__(Config::kHopperThreads, Config::kConsumerWarpg
   constexpr bool kTradesRegisters = Config::kConsumerWarpgroups > 1;
 
   const int warp = arch::warp_index();
-  const BlockPlace place;
+  const BlockPlace place(params.cluster);
   const Pipeline pipeline(hopper_shared, params, place);
   const int operand = warp - kProducerWarp;
   const bool produces = operand >= 0 && operand < kProducerWarps;
-  if (produces && arch::elect_one()) arch::prefetch_tensor_map(&params.operand_maps[operand]);
+  if (produces && arch::elect_one()) {
+#pragma unroll
+    for (int map = 0; map < kOperandMaps; ++map) {
+      if (params.operands[operand].used_maps >> map & 1)
+        arch::prefetch_tensor_map(&params.operand_maps[operand][map]);
+    }
+  }
   if (warp == 0 && params.stores_by_tma && arch::elect_one()) {
     arch::prefetch_tensor_map(&params.output_maps[EpilogueParams::kResult]);
   }
@@ -39,6 +45,7 @@ __global__ void __launch_bounds__(Config::kHopperThreads, Config::kConsumerWarpg
     }
   } else {
     if constexpr (kTradesRegisters) arch::grow_registers<232>();
+    arch::start_kernel(params, params.epilogue.knob, offsetof(Params, operands));
     Consumer<Config>(params, place, hopper_shared, warp).run(pipeline);
     if (shares_tile) arch::cluster_sync_relaxed();
   }

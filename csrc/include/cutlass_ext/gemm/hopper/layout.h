@@ -42,7 +42,7 @@ struct StageLayout {
   // A short `a` stores only the rows it has, which leaves room for more stages. The tensor cores
   // then read other data as its missing rows, whose results nobody stores.
   static StageLayout of_a(const KernelShape& shape, Major major, int m, int sharers) {
-    const int rows = major == Major::kDepth && !shape.splits_float32()
+    const int rows = major == Major::kDepth
                          ? std::min(shape.tile_m, round_up(m, kSwizzleLines * sharers))
                          : shape.tile_m;
     return of(major, rows, shape.tile_k(), shape.element_bytes());

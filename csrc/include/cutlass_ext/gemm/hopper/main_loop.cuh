@@ -122,13 +122,13 @@ struct SplitOperand {
 };
 
 // The tensor cores truncate as they add, so float32 and fp8 start each stage from zero and add it
-// to the total on the CUDA cores. Two warpgroups alternate: one adds while the other multiplies.
-// A wide tile goes in two parts, for want of registers.
+// to the total on the CUDA cores. One warpgroup adds while the other multiplies; the long
+// stages of float32 need turns to stay that way. A wide tile goes in two parts, to save registers.
 template <class Config, class Form>
 CUTLASS_EXT_DEVICE void promoting_loop(float (&total)[Config::kTileN / 2], Pipeline& pipeline,
-                                       StageOffsets offsets, int k_blocks, Turns turns, bool knob) {
+                                       StageOffsets offsets, int k_blocks, Turns turns) {
   constexpr bool kSplits = Config::kArithmetic == Arithmetic::kFloat32;
-  const bool kAlternates = Config::kWarpgroupsPerTile > 1 && knob;
+  constexpr bool kAlternates = kSplits && Config::kWarpgroupsPerTile > 1;
   constexpr int kParts = Config::kTileN > 192 ? 2 : 1;
   constexpr int kWidth = Config::kTileN / kParts;
 #pragma unroll
@@ -139,22 +139,20 @@ CUTLASS_EXT_DEVICE void promoting_loop(float (&total)[Config::kTileN / 2], Pipel
     pipeline.wait_until_full();
 #pragma unroll
     for (int part = 0; part < kParts; ++part) {
-      const bool ends_stage = part == kParts - 1;
       float sums[1][kWidth / 2];
       if constexpr (kSplits) {
         const SplitOperand<Form::kMajorA> a(pipeline.stage(), offsets.first_row);
         if (kAlternates) turns.wait();
         a.template multiply<Form>(sums[0], pipeline.stage() + offsets.b);
+        if (kAlternates && (turns.warpgroup == 0 || block + 1 < k_blocks)) turns.pass();
       } else {
-        if (kAlternates) turns.wait();
         multiply_stage<Form>(sums, pipeline.stage(),
                              {offsets.first_row, offsets.b + part * kWidth * kLineBytes}, false);
       }
-      if (kAlternates && (turns.warpgroup == 0 || !ends_stage || block + 1 < k_blocks))
-        turns.pass();
+
       arch::wgmma_wait<0>();
       arch::pin(sums);
-      if (ends_stage) pipeline.release(pipeline.index());
+      if (part == kParts - 1) pipeline.release(pipeline.index());
 #pragma unroll
       for (int i = 0; i < kWidth / 2; ++i) total[part * kWidth / 2 + i] += sums[0][i];
     }

@@ -13,8 +13,29 @@ namespace cutlass_ext::hopper {
 inline constexpr uint64_t kEvictNormal = 0x1000000000000000;
 inline constexpr uint64_t kEvictFirst = 0x12F0000000000000;
 
+// TMA takes several times as long over a line that leaves the tensor, so boxes are cut to fit: an
+// operand has a map for full boxes, and one each for the last box of a whole tile and an edge tile.
+inline constexpr int kFullBoxMap = 0;
+inline constexpr int kWholeTileMap = 1;
+inline constexpr int kEdgeTileMap = 2;
+inline constexpr int kOperandMaps = 3;
+
+// The boxes that bring a tile's rows of an operand into a stage. The stage's other rows keep
+// whatever they held, which only reaches results that nobody stores.
+struct TileBoxes {
+  int count = 0;
+  int last_map = 0;
+  int bytes = 0;
+  bool is_sliced = false;  // Otherwise the first of the blocks that share them loads them whole.
+};
+
 struct OperandParams {
   StageLayout stage;
+  TileBoxes whole;
+  TileBoxes edge;
+  int edge_row = 0;   // Where the edge tile begins.
+  int depth = 0;      // What the boxes cover of a stage's K.
+  int used_maps = 0;  // A bit for each.
   int stage_offset = 0;
   int slice_lines = 0;  // The lines of each box that one of the sharing blocks loads.
   int receivers = 0;    // A bit for each block that shares the operand with block 0.
@@ -27,7 +48,7 @@ struct OperandParams {
 };
 
 struct Params {
-  CUtensorMap operand_maps[2];
+  CUtensorMap operand_maps[2][kOperandMaps];
   CUtensorMap output_maps[2];
   OperandParams operands[2];
   ClusterShape cluster;
@@ -35,7 +56,7 @@ struct Params {
   TileScheduler scheduler;
   bool stores_by_tma = false;
   bool finishes_lightly = false;
-  bool knob = true;
+  bool is_shallow = false;  // K is less than a stage.
   void* partials = nullptr;
   EpilogueParams epilogue;
 };

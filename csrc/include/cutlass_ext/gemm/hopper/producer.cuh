@@ -17,7 +17,7 @@ class Producer {
         place_(place),
         is_a_(operand == 0),
         operand_(params.operands[operand]),
-        map_(&params.operand_maps[operand]),
+        maps_(params.operand_maps[operand]),
         first_line_((is_a_ ? place.n : place.m) * operand_.slice_lines),
         receivers_(operand_.receivers << (place.first_peer(params.cluster) +
                                           (is_a_ ? place.m : place.n * params.cluster.m))) {}
@@ -26,17 +26,17 @@ class Producer {
     for (int item = place_.first_item; item < params_.scheduler.items(); item += place_.item_step) {
       const Work work = params_.scheduler.work(item, place_.k);
       const Origin origin = place_.origin<Config>(params_, work);
-      const arch::BoxCoord start = first_box(origin, work);
-      if (item == place_.first_item) {
-        prefetch(start, min(operand_.early_k_blocks, work.k_blocks));
-        arch::await_previous_kernel();
-      }
-      visit_either<true, false>(operand_.slice_lines < operand_.stage.lines, [&](auto multicasts) {
-        visit_either<Major::kDepth, Major::kRows>(
-            operand_.stage.major == Major::kDepth, [&](auto major) {
-              load<major.value, multicasts.value>(pipeline, start, work.k_blocks);
+      const Loads loads = loads_of(origin, work);
+      visit_either<Major::kDepth, Major::kRows>(
+          operand_.stage.major == Major::kDepth, [&](auto major) {
+            if (item == place_.first_item) {
+              prefetch<major.value>(loads, min(operand_.early_k_blocks, work.k_blocks));
+              arch::await_previous_kernel();
+            }
+            visit_either<true, false>(operand_.receivers != 1, [&](auto multicasts) {
+              load<major.value, multicasts.value>(pipeline, loads, work.k_blocks);
             });
-      });
+          });
       if (is_a_ && work.partial_slot == Work::kFinal) {
         prefetch_terms(params_.epilogue, origin, Config::kTileM, Config::kTileN);
         __syncwarp();
@@ -46,49 +46,57 @@ class Producer {
   }
 
  private:
-  CUTLASS_EXT_DEVICE arch::BoxCoord first_box(Origin origin, const Work& work) const {
+  // What this block loads for a stage.
+  struct Loads {
+    arch::BoxCoord at;
+    int boxes;
+    const CUtensorMap* last_map;
+    int arriving_bytes;  // From all the sharing blocks.
+  };
+
+  CUTLASS_EXT_DEVICE Loads loads_of(Origin origin, const Work& work) const {
     const StageLayout& stage = operand_.stage;
     const int row = is_a_ ? origin.row : origin.column;
     const bool along_depth = stage.major == Major::kDepth;
-    return {along_depth ? work.first_k_block * stage.line_elements : row,
-            first_line_ + (along_depth ? row : work.first_k_block * stage.lines),
-            origin.batch.inner * operand_.inner_step, origin.batch.outer * operand_.outer_step};
+    const TileBoxes& tile = row < operand_.edge_row ? operand_.whole : operand_.edge;
+    const bool is_inside = row <= operand_.edge_row;
+    return {{along_depth ? work.first_k_block * stage.line_elements : row,
+             first_line_ + (along_depth ? row : work.first_k_block * stage.lines),
+             origin.batch.inner * operand_.inner_step, origin.batch.outer * operand_.outer_step},
+            is_inside && (tile.is_sliced || first_line_ == 0) ? tile.count : 0,
+            &maps_[tile.last_map],
+            is_inside ? tile.bytes : 0};
   }
 
-  // Calls `body(offset, at)` for each box of a stage, and moves `at` on to the next stage.
+  // Calls `body(offset, map, at)` for each box, and moves `loads` on to the next stage.
   template <Major kMajor, class Body>
-  static CUTLASS_EXT_DEVICE void take_stage(const StageLayout& stage, arch::BoxCoord& at,
-                                            Body body) {
-    if constexpr (kMajor == Major::kDepth) {
-      body(0, at);
-      at.x += Config::kTileK;
-    } else {
+  CUTLASS_EXT_DEVICE void take_stage(const StageLayout& stage, Loads& loads, Body body) const {
+    arch::BoxCoord& at = loads.at;
 #pragma unroll
-      for (int box = 0; box < kMaxBoxes; ++box) {
-        if (box == 0 || box < stage.boxes) {
-          body(box * stage.box_bytes(),
-               {at.x + box * stage.line_elements, at.y, at.inner, at.outer});
-        }
-      }
-      at.y += stage.lines;
+    for (int box = 0; box < (kMajor == Major::kDepth ? 1 : kMaxBoxes); ++box) {
+      if (box >= loads.boxes) break;
+      const bool is_last = kMajor == Major::kDepth || box + 1 == loads.boxes;
+      body(box * stage.box_bytes(), is_last ? loads.last_map : &maps_[kFullBoxMap],
+           {at.x + box * stage.line_elements, at.y, at.inner, at.outer});
     }
+    kMajor == Major::kDepth ? at.x += Config::kTileK : at.y += stage.lines;
   }
 
   template <Major kMajor, bool kMulticasts>
-  CUTLASS_EXT_DEVICE void load(Pipeline& pipeline, arch::BoxCoord at, int k_blocks) const {
+  CUTLASS_EXT_DEVICE void load(Pipeline& pipeline, Loads loads, int k_blocks) const {
     const StageLayout stage = operand_.stage;
     const int slice_offset = operand_.stage_offset + first_line_ * kLineBytes;
     const uint64_t policy = operand_.policy;
 #pragma unroll 1
     for (int block = 0; block < k_blocks; ++block, pipeline.advance()) {
-      uint64_t* barrier = pipeline.acquire(stage.bytes());
-      take_stage<kMajor>(stage, at, [&](int offset, arch::BoxCoord box) {
+      uint64_t* barrier = pipeline.acquire(loads.arriving_bytes);
+      take_stage<kMajor>(stage, loads, [&](int offset, const CUtensorMap* map, arch::BoxCoord box) {
         char* destination = pipeline.stage() + slice_offset + offset;
         if (!arch::elect_one()) return;
         if constexpr (kMulticasts) {
-          arch::tma_multicast(destination, map_, box, barrier, receivers_, policy);
+          arch::tma_multicast(destination, map, box, barrier, receivers_, policy);
         } else {
-          arch::tma_load(destination, map_, box, barrier, policy);
+          arch::tma_load(destination, map, box, barrier, policy);
         }
       });
     }
@@ -96,16 +104,15 @@ class Producer {
 
   // Runs before the previous kernel has finished. That is safe for a prefetch alone: the kernel's
   // writes pass through L2 too, so nothing there can be stale.
-  CUTLASS_EXT_DEVICE void prefetch(arch::BoxCoord at, int k_blocks) const {
-    visit_either<Major::kDepth, Major::kRows>(
-        operand_.stage.major == Major::kDepth, [&](auto major) {
+  template <Major kMajor>
+  CUTLASS_EXT_DEVICE void prefetch(Loads loads, int k_blocks) const {
 #pragma unroll 1
-          for (int block = 0; block < k_blocks; ++block) {
-            take_stage<major.value>(operand_.stage, at, [&](int, arch::BoxCoord box) {
-              if (arch::elect_one()) arch::tma_prefetch(map_, box, operand_.policy);
-            });
-          }
-        });
+    for (int block = 0; block < k_blocks; ++block) {
+      take_stage<kMajor>(operand_.stage, loads,
+                         [&](int, const CUtensorMap* map, arch::BoxCoord box) {
+                           if (arch::elect_one()) arch::tma_prefetch(map, box, operand_.policy);
+                         });
+    }
   }
 
   static constexpr int kMaxBoxes = 4;
@@ -114,7 +121,7 @@ class Producer {
   const BlockPlace& place_;
   bool is_a_;
   const OperandParams& operand_;
-  const CUtensorMap* map_;
+  const CUtensorMap* maps_;
   int first_line_;
   uint16_t receivers_;
 };

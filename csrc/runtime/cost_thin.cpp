@@ -1,0 +1,76 @@
+// The thin kernel's part of the cost model.
+#include <algorithm>
+
+#include "cutlass_ext/gemm/thin/params.h"
+#include "runtime/cost_model.h"
+
+namespace cutlass_ext::runtime {
+namespace {
+
+constexpr double kThinLaunchUs = 1.0;
+constexpr double kThinBlockLatencyCycles = 600;
+constexpr double kThinRoundLatencyCycles = 600;
+constexpr double kThinCyclesPerDoubling = 30;  // Of the threads that share a row.
+constexpr double kThinTermCycles = 200;
+
+// Cycles of a multiprocessor.
+constexpr double kThinBlockCycles = 60;
+constexpr double kThinWarpCycles = 45;
+constexpr double kLoneColumnRoundCycles = 45;
+constexpr double kSharedRoundCycles = 60;
+constexpr double kCyclesPerTouchedLine = 1;
+
+constexpr double kThinL2BytesPerCycle = 24;
+constexpr double kThinMemoryCost = 1;
+constexpr double kShortRunMemoryCost = 0.3;  // More, where a block reads less than a cache line.
+
+constexpr int kSectorBytes = 32;
+
+// The cache lines under one load of a warp, which spans `across` rows and `along` steps of K.
+double touched_lines(const Operand& operand, int across, int along) {
+  const auto lines = [&](int count, int64_t stride) {
+    const double bytes = static_cast<double>(stride) * size_of(operand.view.dtype);
+    return 1 + (count - 1) * std::min(bytes / kLineBytes, 1.0);
+  };
+  return lines(std::min(across, operand.rows), operand.view.row_stride) *
+         lines(std::clamp(operand.depth, 1, along), operand.view.column_stride);
+}
+
+}  // namespace
+
+double thin_kernel_us(const Problem& problem, const Plan& plan, const Device& device) {
+  const KernelShape& shape = plan.shape();
+  const bool along_depth = plan.a.major == Major::kDepth;
+  const int columns = std::min(problem.n, shape.tile_n);
+  const int rows = std::min(problem.m, shape.tile_m);
+  const double depth = std::min<double>(
+      problem.k, 1.0 * ceil_div(plan.grid.k_blocks, plan.order.splits) * shape.tile_k());
+  const double loads = std::ceil(depth / plan.team_size);
+  const double rounds =
+      std::ceil(loads / (columns == 1 ? thin::kLoneColumnLoads : thin::kSharedLoads));
+  const int along = along_depth ? std::min(plan.team_size, kWarpSize) : kWarpSize / shape.tile_m;
+  const double lines = touched_lines(problem.operand_a(), kWarpSize / along, along) +
+                       columns * touched_lines(problem.operand_b(), 1, along);
+
+  const double blocks = ceil_div(plan.blocks, device.sms);
+  const double waves = std::max(blocks / plan.blocks_per_sm, 1.0);
+  const double latency =
+      waves * (kThinBlockLatencyCycles + rounds * kThinRoundLatencyCycles +
+               kThinCyclesPerDoubling * std::log2(plan.team_size) +
+               (problem.bias ? kThinTermCycles : 0) + (problem.c ? kThinTermCycles : 0));
+  const double round = columns == 1 ? kLoneColumnRoundCycles : kSharedRoundCycles;
+  const double issue =
+      blocks * (kThinBlockCycles + plan.warps * (kThinWarpCycles + rounds * round));
+  const double cache = blocks * plan.warps * loads * lines * kCyclesPerTouchedLine;
+  const int row_run = rows * shape.element_bytes();
+  const double a_bytes = depth * (along_depth ? row_run : round_up(row_run, kSectorBytes));
+  const double l2 =
+      blocks * (a_bytes + depth * columns * shape.element_bytes()) / kThinL2BytesPerCycle;
+  const double shortfall =
+      along_depth || rows == problem.m ? 0 : 1 - std::min(1.0 * row_run / kLineBytes, 1.0);
+  const double memory =
+      memory_us(problem, plan, device) * (kThinMemoryCost + kShortRunMemoryCost * shortfall);
+  return kThinLaunchUs + slowest(slowest(latency, issue, cache, l2) / kCyclesPerUs, memory);
+}
+
+}  // namespace cutlass_ext::runtime
