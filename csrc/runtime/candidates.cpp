@@ -20,23 +20,10 @@ constexpr int kMaxPanels = 8;
 constexpr int kResidentDirectWarps = 16;
 constexpr int kResidentThinThreads = 1024;
 
-constexpr std::array<ClusterShape, 17> kClusters{{{1, 1, 1},
-                                                  {2, 1, 1},
-                                                  {1, 2, 1},
-                                                  {2, 2, 1},
-                                                  {1, 1, 2},
-                                                  {1, 1, 3},
-                                                  {1, 1, 4},
-                                                  {1, 1, 5},
-                                                  {1, 1, 6},
-                                                  {1, 1, 7},
-                                                  {1, 1, 8},
-                                                  {2, 1, 2},
-                                                  {1, 2, 2},
-                                                  {2, 1, 3},
-                                                  {1, 2, 3},
-                                                  {2, 1, 4},
-                                                  {1, 2, 4}}};
+// Four blocks that share an operand leave too many multiprocessors over, unless they share both.
+constexpr ClusterShape kClusters[] = {{1, 1, 1}, {2, 1, 1}, {1, 2, 1}, {2, 2, 1}, {1, 1, 2},
+                                      {1, 1, 3}, {1, 1, 4}, {1, 1, 6}, {1, 1, 8}, {2, 1, 2},
+                                      {1, 2, 2}, {2, 1, 4}, {1, 2, 4}};
 
 Arithmetic arithmetic_of(const Problem& problem) {
   switch (problem.a.dtype) {
@@ -194,6 +181,10 @@ class Enumerator {
       plan_.blocks =
           static_cast<int>(std::min<int64_t>(plan_.items(), wave)) * plan_.cluster.blocks();
       add_hopper_buffers();
+      // Within one wave the order only decides which operand neighbouring blocks share.
+      if (tiles > wave || plan_.grid.rows == 1 || plan_.grid.columns == 1) return;
+      plan_.order.band_rows = band == 1 ? plan_.grid.rows : 1;
+      add_hopper_buffers();
     };
     add(parts > 1 ? 0 : tiles, 1);
     const int tail = tiles % wave;
@@ -228,7 +219,8 @@ class Enumerator {
     int stages = 1;
     for (int panels = most; panels >= fewest; panels /= 2) {
       plan_.shared = layout(panels);
-      if (plan_.shared.stages <= stages || plan_.shared.stages < std::min(useful_stages, 3) ||
+      if (plan_.shared.stages <= stages ||
+          plan_.shared.stages < std::min(useful_stages, panels > fewest ? 4 : 3) ||
           plan_.shared.bytes() > device_.shared_budget(plan_.blocks_per_sm)) {
         continue;
       }

@@ -7,36 +7,37 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kDirectLaunchUs = 0.938;
+constexpr double kDirectLaunchUs = 1.62;
 
-constexpr double kSetupInstructions = 350;
-constexpr double kRoundInstructions = 139;
-constexpr double kCopyInstructionsPerLine = 1.88;
-constexpr double kShiftedCopyInstructions = 30;
+constexpr double kSetupInstructions = 83.2;
+constexpr double kRoundInstructions = 27.8;
+constexpr double kCopyInstructionsPerLine = 4.87;
+constexpr double kShiftedCopyInstructions = 194;
 constexpr double kGatherInstructionsPerElement = 0.5;
-constexpr double kStepInstructions = 34.4;
-constexpr double kReadInstructionsPerRow = 0.313;
-constexpr double kShiftedReadInstructionsPerRow = 0.992;  // For each element of a word.
-constexpr double kTransposedReadInstructionsPerRow = 0.6;
-constexpr double kMmaInstructionsPerSum = 0.0222;
-constexpr double kFmaInstructionsPerSum = 0.123;
-constexpr double kFmaReadCost = 0.967;
-constexpr double kSlabInstructions = 159;
-constexpr double kStoreInstructionsPerColumn = 2.27;
-constexpr double kDrainInstructionsPerColumn = 4.99;
-constexpr double kIntegerInstructionsPerColumn = 4.01;
-constexpr double kTermInstructions = 80.7;
-constexpr double kMemberInstructions = 16;
+constexpr double kStepInstructions = 69.4;
+constexpr double kReadInstructionsPerRow = 0.401;
+constexpr double kShiftedReadInstructionsPerRow = 0.603;  // For each element of a word.
+constexpr double kTransposedReadInstructionsPerRow = 0.0612;
+constexpr double kMmaInstructionsPerSum = 0.113;
+constexpr double kFmaInstructionsPerSum = 0.163;
+constexpr double kFmaReadCost = 0.323;
+constexpr double kSlabInstructions = 106;
+constexpr double kStoreInstructionsPerColumn = 1.53;
+constexpr double kDrainInstructionsPerColumn = 11.2;
+constexpr double kIntegerInstructionsPerColumn = 13.2;
+constexpr double kTermInstructions = 81.8;
+constexpr double kMemberInstructions = 5.2;
 
-constexpr double kCyclesPerInstruction = 4.49;  // Of a warp that has a scheduler to itself.
-constexpr double kIssueCycles = 0.329;          // Of a multiprocessor, for each instruction.
-constexpr double kRoundLatencyCycles = 648;
-constexpr double kBlockCycles = 40;
-constexpr double kDirectL2BytesPerCycle = 22.3;  // Of a multiprocessor, when all load.
-constexpr double kDirectSmBytesPerCycle = 39.1;
-constexpr double kLineOverheadBytes = 32.6;
-constexpr double kDirectMemoryCost = 1.04;
-constexpr double kShortLineMemoryCost = 0.3;  // More, where lines are shorter than a cache line.
+constexpr double kCyclesPerInstruction = 1.72;  // Of a warp that has a scheduler to itself.
+constexpr double kIssueCycles = 0.364;          // Of a multiprocessor, for each instruction.
+constexpr double kRoundLatencyCycles = 138;
+constexpr double kBlockCycles = 39.4;
+constexpr double kDirectL2BytesPerCycle = 81.4;  // Of a multiprocessor, when all load.
+constexpr double kDirectSmBytesPerCycle = 182;
+constexpr double kContentionCycles = 0.231;
+constexpr double kLineOverheadBytes = 272;
+constexpr double kDirectMemoryCost = 1.4;
+constexpr double kShortLineMemoryCost = 0.147;  // More, where lines are shorter than a cache line.
 
 struct OperandCost {
   double copy = 0;  // Instructions a round.
@@ -112,11 +113,17 @@ double direct_kernel_us(const Problem& problem, const Plan& plan, const Device& 
   const double intake = items * item_bytes / kDirectSmBytesPerCycle;
   const double l2 =
       static_cast<double>(plan.items()) * item_bytes / (kDirectL2BytesPerCycle * device.sms);
+  // One slice of L2 answers everyone who reads a cache line.
+  const double contention =
+      kContentionCycles * kLineBytes *
+      std::max(plan.grid.columns / a.line_bytes, plan.grid.rows / b.line_bytes);
   const double line_bytes = problem.m > problem.n ? a.line_bytes : b.line_bytes;
   const double memory = memory_us(problem, plan, device) *
                         (kDirectMemoryCost + kShortLineMemoryCost * (1 - line_bytes / kLineBytes));
   return kDirectLaunchUs +
-         slowest(slowest(latency, issue, intake, l2, blocks * kBlockCycles) / kCyclesPerUs, memory);
+         slowest(
+             slowest(latency, issue, intake, l2, blocks * kBlockCycles, contention) / kCyclesPerUs,
+             memory);
 }
 
 }  // namespace cutlass_ext::runtime

@@ -8,61 +8,68 @@ namespace cutlass_ext::runtime {
 namespace {
 
 // Once a launch.
-constexpr double kLaunchUs = 1.2;
-constexpr double kLateStartUs = 0.5;  // If the blocks cannot start beside the previous kernel's.
-constexpr double kClusterUs = 0.1;
-constexpr double kClearUsPerStage = 0.05;
-constexpr double kExchangeUs = 0.3;
-constexpr double kExchangeUsPerPart = 0.15;
-constexpr double kExchangeBytesPerUs = 26000;
+constexpr double kLaunchUs = 1.11;
+constexpr double kLateStartUs = 0.385;  // If the blocks cannot start beside the previous kernel's.
+constexpr double kClusterUs = 0.0174;
+constexpr double kCrowdedUs = 0.248;
+constexpr double kUsPerBlock = 0.000625;
+constexpr double kClearUsPerStage = 0.00926;
+constexpr double kExchangeUs = 0.064;
+constexpr double kExchangeUsPerPart = 0.114;
+constexpr double kExchangeBytesPerUs = 31400;
 
 // For each stage.
-constexpr double kStageCycles = 170;
-constexpr double kBoxCycles = 10;
-constexpr double kLoadLatencyCycles = 900;
-constexpr double kMulticastLatencyCycles = 200;
-constexpr double kSmBytesPerCycle = 85;
-constexpr double kLineCycles = 0.2;
-constexpr double kOverhangingLineCycles = 5;  // Of a line that runs past the end of K.
-constexpr double kL2BytesPerCyclePerSm = 60;
-constexpr double kSplitCycles = 150;
-constexpr double kRowMajorSplitCycles = 40;
+constexpr double kStageCycles = 193;
+constexpr double kBoxCycles = 8.94;
+constexpr double kLoadLatencyCycles = 1900;
+constexpr double kMulticastLatencyCycles = 114;
+constexpr double kSmBytesPerCycle = 95.2;
+constexpr double kLineCycles = 0.161;
+constexpr double kOverhangingLineCycles = 1.24;  // Of a line that runs past the end of K.
+constexpr double kL2BytesPerCyclePerSm = 45.4;
+constexpr double kSplitCycles = 451;
+constexpr double kRowMajorSplitCycles = 9.11;
 constexpr double kPromotionCycles = 120;
-constexpr double kPromotionCyclesPerColumn = 0.6;
-constexpr double kTensorCost = 1.05;
+constexpr double kPromotionCyclesPerColumn = 2.02;
+constexpr double kTensorCost = 1.1;
 
 // Surcharges, as shares.
-constexpr double kMulticastCost = 0.1;    // On a byte that several blocks receive.
-constexpr double kUncoalescedCost = 0.1;  // On a byte that a block in a cluster loads for itself.
-constexpr double kStraddlingCost = 0.2;   // Where lines do not start on cache lines.
-constexpr double kRereadCost = 0.1;       // On memory that both halves of L2 must hold.
-constexpr double kCrowdingCost = 0.5;     // Two blocks can land on one multiprocessor.
-constexpr double kLoneWarpgroupCost = 0.05;  // No second warpgroup fills the gaps.
-constexpr double kPromotingCost = 0.08;
-constexpr double kPairedEpilogueCost = 0.25;  // Two warps share each scheduler.
+constexpr double kMulticastCost = 0.0571;  // On a byte that several blocks receive.
+constexpr double kUncoalescedCost =
+    0.0618;                                // On a byte that a block in a cluster loads for itself.
+constexpr double kStraddlingCost = 0.243;  // Where lines do not start on cache lines.
+constexpr double kRereadCost = 0.984;      // On memory that both halves of L2 must hold.
+constexpr double kApartCost = 0.204;
+constexpr double kApartRereadCost = 1.14;
+constexpr double kNarrowStoreCost = 0.233;
+constexpr double kRaggedTileCost = 0.0658;
+constexpr double kCrowdingCost = 0.438;        // Two blocks can land on one multiprocessor.
+constexpr double kLoneWarpgroupCost = 0.0182;  // No second warpgroup fills the gaps.
+constexpr double kPromotingCost = 0.0148;
+constexpr double kPairedEpilogueCost = 0.574;  // Two warps share each scheduler.
 
 // A warp's epilogue.
-constexpr double kTileCycles = 300;
-constexpr double kLightCyclesPerByte = 1.5;  // Of a row.
-constexpr double kAffineCyclesPerColumn = 4;
-constexpr double kPieceCycles = 450;
-constexpr double kFullCyclesPerColumn = 4;
-constexpr double kTermCycles = 200;
+constexpr double kTileCycles = 558;
+constexpr double kLightCyclesPerByte = 1.53;  // Of a row.
+constexpr double kAffineCyclesPerColumn = 4.36;
+constexpr double kPieceCycles = 523;
+constexpr double kFullCyclesPerColumn = 6.53;
+constexpr double kTermCycles = 297;
 constexpr double kSmoothActivationCyclesPerColumn = 9;
-constexpr double kDrainCyclesPerColumn = 5;
-constexpr double kScatterCyclesPerColumn = 12;
+constexpr double kDrainCyclesPerColumn = 1.44;
+constexpr double kScatterCyclesPerColumn = 3.21;
 constexpr double kPartialCyclesPerColumn = 3;
-constexpr double kStoreBytesPerCycle = 16;  // Of what the result buffers cannot hold.
-constexpr double kUnhiddenShare = 0.8;      // Of an epilogue beside another block's main loop.
-constexpr double kAlternatingShare = 0.9;   // Of the epilogues of two alternating warpgroups.
+constexpr double kStoreBytesPerCycle = 17.5;  // Of what the result buffers cannot hold.
+constexpr double kUnhiddenShare = 1.08;       // Of an epilogue beside another block's main loop.
+constexpr double kAlternatingShare = 0.886;   // Of the epilogues of two alternating warpgroups.
 
 // Under a power limit time is energy, here in cycles of one multiprocessor.
-constexpr double kTensorEnergy = 0.6;
-constexpr double kInt8TensorEnergy = 0.5;
-constexpr double kSharedEnergyPerByte = 0.003;
-constexpr double kL2EnergyPerByte = 0.008;
-constexpr double kMemoryEnergy = 0.2;
-constexpr double kResultEnergyPerByte = 0.01;
+constexpr double kTensorEnergy = 0.125;
+constexpr double kInt8TensorEnergy = 0.208;
+constexpr double kSharedEnergyPerByte = 0.000531;
+constexpr double kL2EnergyPerByte = 0.000923;
+constexpr double kMemoryEnergy = 0.697;
+constexpr double kResultEnergyPerByte = 0.0289;
 
 // What one operand costs a stage.
 struct Traffic {
@@ -81,15 +88,15 @@ class Estimate {
     const double whole_rounds = ceil_div(plan_.order.whole_tiles, clusters);
     const double split_rounds = plan_.split_tiles() > 0 ? 1 : 0;
     const int piece = ceil_div(plan_.grid.k_blocks, plan_.order.splits * plan_.order.parts);
-    const double loops =
-        (whole_rounds * plan_.grid.k_blocks + split_rounds * piece) * stage_cycles();
+    const double stages = whole_rounds * plan_.grid.k_blocks + split_rounds * piece;
+    const double loops = stages * stage_cycles(stages);
     const double finishes = (whole_rounds + split_rounds - 1) * finish_cycles(false);
     const double busy = shape_.schedule == Schedule::kPingpong
                             ? slowest(loops, finishes * kAlternatingShare)
                             : loops + finishes * (plan_.blocks > device_.sms ? kUnhiddenShare : 1);
     const double memory =
         memory_us(problem_, plan_, device_) +
-        kRereadCost * (a_.reread_bytes + b_.reread_bytes) / device_.memory_bytes_per_us;
+        (a_.reread_bytes + b_.reread_bytes + rewritten_bytes()) / device_.memory_bytes_per_us;
     const double energy = energy_cycles() / kCyclesPerUs + kMemoryEnergy * memory;
     return launch_us() + finish_cycles(plan_.order.splits > 1) / kCyclesPerUs +
            slowest(slowest_overlapping(busy / kCyclesPerUs, energy), memory);
@@ -97,7 +104,7 @@ class Estimate {
 
  private:
   Traffic traffic(const Operand& operand, const OperandPlan& copy, int tile_rows, int sharers,
-                  int tiles, int readers) const {
+                  int tiles, int readers, bool neighbours_share) const {
     const bool along_depth = copy.major == Major::kDepth;
     const bool is_in_place = copy.repack == Repack::kNo;
     const int64_t pitch = operand.lines(copy.major).row_stride * shape_.element_bytes();
@@ -111,15 +118,27 @@ class Estimate {
     const double surcharge = 1 + (straddles ? kStraddlingCost : 0);
     const double lines = along_depth ? rows : ceil_div(rows, shape_.tile_k()) * depth;
     const bool overhangs = is_in_place && problem_.k > depth && problem_.k % depth != 0;
-    const double in_cluster = sharers > 1                 ? kMulticastCost
-                              : plan_.cluster.tiles() > 1 ? kUncoalescedCost
-                                                          : 0;
+    const double in_cluster = sharers > 1 ? kMulticastCost
+                                          : (plan_.cluster.tiles() > 1 ? kUncoalescedCost : 0) +
+                                                (neighbours_share ? 0 : kApartCost);
     return {
         rows * row_bytes * surcharge * (1 + in_cluster) / kSmBytesPerCycle +
             lines * (kLineCycles + (overhangs ? kOverhangingLineCycles / plan_.grid.k_blocks : 0)),
         row_bytes * surcharge * operand.rows / (tiles * sharers),
         row_bytes * operand.rows * plan_.grid.k_blocks * static_cast<double>(problem_.batches()) *
-            (1 - 1.0 / readers)};
+            (1 - 1.0 / readers) * (neighbours_share ? kRereadCost : kApartRereadCost)};
+  }
+
+  // Stores that fill only part of a cache line make L2 handle it twice.
+  double rewritten_bytes() const {
+    const int size = size_of(problem_.out.dtype);
+    const double bytes = static_cast<double>(problem_.batches()) * problem_.m * problem_.n * size;
+    const bool is_aligned = problem_.out.row_stride * size % kLineBytes == 0;
+    const int run = shape_.fragment_columns() * size;
+    return bytes *
+           ((run < kLineBytes ? kNarrowStoreCost : 0) +
+            (is_aligned ? 0
+                        : kRaggedTileCost * kLineBytes / (shape_.tile_n * plan_.cluster.n * size)));
   }
 
   // How many blocks share a multiprocessor.
@@ -130,7 +149,7 @@ class Estimate {
   }
 
   double launch_us() const {
-    double us = kLaunchUs;
+    double us = kLaunchUs + kUsPerBlock * plan_.blocks + (sharing() > 1 ? kCrowdedUs : 0);
     if (!plan_.starts_early(device_.sms))
       us += kLateStartUs + (plan_.cluster.tiles() > 1 ? kClusterUs : 0);
     if (problem_.k < shape_.tile_k()) us += kClearUsPerStage * plan_.shared.stages;
@@ -150,7 +169,7 @@ class Estimate {
     return shape_.splits_float32() ? 6 * width : std::max(2 * width, kWarpgroupRows + width);
   }
 
-  double stage_cycles() const {
+  double stage_cycles(double stages) const {
     const bool promotes = shape_.splits_float32() || shape_.arithmetic == Arithmetic::kFp8;
     const bool is_lone = shape_.schedule != Schedule::kCooperative;
     const double tensor =
@@ -165,8 +184,10 @@ class Estimate {
     const double intake = sharing() * (a_.intake_cycles + b_.intake_cycles);
     const double l2 =
         (a_.l2_bytes + b_.l2_bytes) * plan_.blocks / (kL2BytesPerCyclePerSm * device_.sms);
+    // The first lap of the ring does not wait for stages to come free.
+    const double waiting = std::max(1 - plan_.shared.stages / stages, 0.0);
     const double latency =
-        kLoadLatencyCycles + (plan_.cluster.tiles() > 1 ? kMulticastLatencyCycles : 0);
+        waiting * (kLoadLatencyCycles + (plan_.cluster.tiles() > 1 ? kMulticastLatencyCycles : 0));
     return slowest_overlapping(tensor, serial,
                                slowest(intake, l2, latency / (plan_.shared.stages - 1)));
   }
@@ -225,10 +246,12 @@ class Estimate {
   const KernelShape& shape_;
   const Device& device_;
   const EpilogueParams epilogue_{problem_};
-  const Traffic a_ = traffic(problem_.operand_a(), plan_.a, shape_.tile_m, plan_.cluster.n,
-                             plan_.grid.rows* plan_.cluster.m, plan_.grid.columns);
-  const Traffic b_ = traffic(problem_.operand_b(), plan_.b, shape_.tile_n, plan_.cluster.m,
-                             plan_.grid.columns* plan_.cluster.n, plan_.grid.rows);
+  const Traffic a_ =
+      traffic(problem_.operand_a(), plan_.a, shape_.tile_m, plan_.cluster.n,
+              plan_.grid.rows* plan_.cluster.m, plan_.grid.columns, plan_.order.band_rows == 1);
+  const Traffic b_ =
+      traffic(problem_.operand_b(), plan_.b, shape_.tile_n, plan_.cluster.m,
+              plan_.grid.columns* plan_.cluster.n, plan_.grid.rows, plan_.order.band_rows > 1);
 };
 
 }  // namespace

@@ -5,21 +5,21 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kReadEfficiency = 1.02;  // Of the data sheet's bandwidth.
-constexpr double kWriteEfficiency = 0.991;
-constexpr double kCachedResultShare = 0.0918;  // Of L2, whose write-back overlaps the next kernel.
+constexpr double kReadEfficiency = 0.946;  // Of the data sheet's bandwidth.
+constexpr double kWriteEfficiency = 1.38;
+constexpr double kCachedResultShare = 0.0826;  // Of L2, whose write-back overlaps the next kernel.
 
-constexpr double kRepackLaunchUs = 2.4;
-constexpr double kTransposeLaunchUs = 0.287;
-constexpr double kRepackTraffic = 3.05;  // For each byte of the copy.
-constexpr double kTransposeTraffic = 2.8;
-constexpr double kSplitTraffic = 2.54;
+constexpr double kRepackLaunchUs = 2.23;
+constexpr double kTransposeLaunchUs = 0.0236;
+constexpr double kRepackTraffic = 2.49;  // For each byte of the copy.
+constexpr double kTransposeTraffic = 2.24;
+constexpr double kSplitTraffic = 2.49;
 
-constexpr double kReductionLaunchUs = 1.28;
-constexpr double kReductionUsPerDoubling = 0.539;  // Of the number of splits.
-constexpr double kReductionBytesPerUs = 1.96e6;
+constexpr double kReductionLaunchUs = 1.48;
+constexpr double kReductionUsPerDoubling = 0.51;  // Of the number of splits.
+constexpr double kReductionBytesPerUs = 2.18e6;
 
-constexpr double kRepairLaunchUs = 1.59;
+constexpr double kRepairLaunchUs = 1.13;
 
 double stored_bytes(const Operand& operand, const Problem& problem) {
   const TensorView& view = operand.view;

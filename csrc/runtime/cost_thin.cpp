@@ -7,22 +7,24 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kThinLaunchUs = 1.0;
-constexpr double kThinBlockLatencyCycles = 600;
-constexpr double kThinRoundLatencyCycles = 600;
-constexpr double kThinCyclesPerDoubling = 30;  // Of the threads that share a row.
+constexpr double kThinLaunchUs = 1.21;
+constexpr double kThinBlockLatencyCycles = 35.3;
+constexpr double kThinRoundLatencyCycles = 694;
+constexpr double kThinCyclesPerDoubling = 52.3;  // Of the threads that share a row.
 constexpr double kThinTermCycles = 200;
 
 // Cycles of a multiprocessor.
-constexpr double kThinBlockCycles = 60;
-constexpr double kThinWarpCycles = 45;
-constexpr double kLoneColumnRoundCycles = 45;
-constexpr double kSharedRoundCycles = 60;
-constexpr double kCyclesPerTouchedLine = 1;
+constexpr double kThinBlockCycles = 197;
+constexpr double kThinWarpCycles = 8.98;
+constexpr double kLoneColumnRoundCycles = 52.8;
+constexpr double kSharedRoundCycles = 49.6;
+constexpr double kCyclesPerTouchedLine = 0.851;
 
-constexpr double kThinL2BytesPerCycle = 24;
-constexpr double kThinMemoryCost = 1;
-constexpr double kShortRunMemoryCost = 0.3;  // More, where a block reads less than a cache line.
+constexpr double kThinL2BytesPerCycle = 40.2;
+constexpr double kStridedFetchCost = 0.469;
+constexpr double kThinLoadCycles = 4.32;
+constexpr double kThinMemoryCost = 1.25;
+constexpr double kShortRunMemoryCost = 2.61;  // More, where a block reads less than a cache line.
 
 constexpr int kSectorBytes = 32;
 
@@ -55,17 +57,25 @@ double thin_kernel_us(const Problem& problem, const Plan& plan, const Device& de
   const double blocks = ceil_div(plan.blocks, device.sms);
   const double waves = std::max(blocks / plan.blocks_per_sm, 1.0);
   const double latency =
-      waves * (kThinBlockLatencyCycles + rounds * kThinRoundLatencyCycles +
-               kThinCyclesPerDoubling * std::log2(plan.team_size) +
-               (problem.bias ? kThinTermCycles : 0) + (problem.c ? kThinTermCycles : 0));
+      waves *
+      (kThinBlockLatencyCycles + rounds * kThinRoundLatencyCycles +
+       loads * lines * kThinLoadCycles + kThinCyclesPerDoubling * std::log2(plan.team_size) +
+       (problem.bias ? kThinTermCycles : 0) + (problem.c ? kThinTermCycles : 0));
   const double round = columns == 1 ? kLoneColumnRoundCycles : kSharedRoundCycles;
   const double issue =
       blocks * (kThinBlockCycles + plan.warps * (kThinWarpCycles + rounds * round));
   const double cache = blocks * plan.warps * loads * lines * kCyclesPerTouchedLine;
   const int row_run = rows * shape.element_bytes();
-  const double a_bytes = depth * (along_depth ? row_run : round_up(row_run, kSectorBytes));
+  const auto fetched_bytes = [&](const Operand& operand, int count) {
+    const int run = count * shape.element_bytes();
+    return depth * (operand.view.column_stride <= count
+                        ? run
+                        : round_up(run, kSectorBytes) * kStridedFetchCost);
+  };
   const double l2 =
-      blocks * (a_bytes + depth * columns * shape.element_bytes()) / kThinL2BytesPerCycle;
+      blocks *
+      (fetched_bytes(problem.operand_a(), rows) + fetched_bytes(problem.operand_b(), columns)) /
+      kThinL2BytesPerCycle;
   const double shortfall =
       along_depth || rows == problem.m ? 0 : 1 - std::min(1.0 * row_run / kLineBytes, 1.0);
   const double memory =

@@ -10,7 +10,6 @@
 #include <string>
 
 #include "kernels/entries.h"
-#include "runtime/knob.h"
 
 namespace cutlass_ext::runtime {
 namespace {
@@ -164,11 +163,11 @@ CUtensorMap make_tensor_map(const MappedTensor& tensor, Box box, bool rounds_to_
                                               static_cast<cuuint32_t>(box.rows), 1, 1};
   const std::array<cuuint32_t, 4> steps{1, 1, 1, 1};
   CUtensorMap map;
-  const CUresult status = encode(
-      &map, map_type(element_bytes, rounds_to_tf32), extents.size(), view.data, extents.data(),
-      strides.data(), box_extents.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-      map_swizzle(box.pitch_bytes), static_cast<CUtensorMapL2promotion>(knob("K_PROMO", 2)),
-      CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  const CUresult status =
+      encode(&map, map_type(element_bytes, rounds_to_tf32), extents.size(), view.data,
+             extents.data(), strides.data(), box_extents.data(), steps.data(),
+             CU_TENSOR_MAP_INTERLEAVE_NONE, map_swizzle(box.pitch_bytes),
+             CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (status != CUDA_SUCCESS) {
     throw std::runtime_error("cutlass_ext could not encode a tensor map: CUDA driver error " +
                              std::to_string(status));

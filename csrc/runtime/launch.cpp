@@ -30,9 +30,9 @@ direct::Params direct_params(const Problem& problem, const KernelShape& shape) {
   const BatchCoord last_batch{problem.outer_batches - 1, problem.inner_batches - 1};
   params.a = {problem.operand_a(), shape.tile_m, last_batch};
   params.b = {problem.operand_b(), shape.tile_n, last_batch};
+  params.a.through_l1 = params.b.through_l1 = knob("K_CA", 1);
   params.k = problem.k;
   params.epilogue = EpilogueParams(problem);
-  params.epilogue.knob = knob("K_START", 3);
   return params;
 }
 
@@ -107,7 +107,6 @@ void launch(const Problem& problem, const Plan& plan, char* scratch, const Queue
   const Problem oriented = plan.transposed ? problem.transposed() : problem;
   char* partials = scratch + plan.a.scratch_bytes + plan.b.scratch_bytes;
   EpilogueParams epilogue(oriented);
-  epilogue.knob = knob("K_START", 3);
   if (plan.repair_flag_bytes > 0) {
     epilogue.repair = {reinterpret_cast<uint8_t*>(partials + plan.partial_bytes()),
                        ceil_div(oriented.m, kFragmentRows), ceil_div(oriented.n, kNarrowFragment),

@@ -55,7 +55,7 @@ class OperandEncoder {
     const int full_depth = along_depth ? operand_.stage.line_elements : operand_.stage.lines;
     const bool is_planes = !is_a_ && plan_.shape().splits_float32();
     const int depth = along_depth ? in_chunks(problem_.k) : problem_.k;
-    operand_.depth = is_planes || !knob("K_NARROW", 1) ? full_depth : std::min(depth, full_depth);
+    operand_.depth = is_planes ? full_depth : std::min(depth, full_depth);
     const int rows = is_a_ ? problem_.m : problem_.n;
     operand_.edge_row = rows - rows % tile_rows_;
     if (rows >= tile_rows_) operand_.whole = boxes_for(tile_rows_, hopper::kWholeTileMap);
@@ -82,7 +82,7 @@ class OperandEncoder {
     }
     const int line = operand_.stage.line_elements;
     const int count = ceil_div(rows, line);
-    if (!knob("K_NARROW", 1)) rows = count * line;
+
     const int last_width = in_chunks(rows) - (count - 1) * line;
     if (last_width == line) last_map = hopper::kFullBoxMap;
     if (count > 1) add_map(hopper::kFullBoxMap, operand_.depth / sharers_, line);

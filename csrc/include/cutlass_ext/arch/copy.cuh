@@ -77,10 +77,14 @@ CUTLASS_EXT_DEVICE void store_matrices(void* row, uint32_t m0, uint32_t m1, uint
 }
 
 // Fills 16 bytes of shared memory: the first `bytes` from `source`, the rest with zeros.
-CUTLASS_EXT_DEVICE void copy_async(void* destination, const void* source, int bytes) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(destination)),
-               "l"(source), "r"(bytes)
-               : "memory");
+CUTLASS_EXT_DEVICE void copy_async(void* destination, const void* source, int bytes,
+                                   bool through_l1) {
+  asm volatile(
+      "{.reg .pred p; setp.ne.b32 p, %3, 0;\n"
+      "@p cp.async.ca.shared.global [%0], [%1], 16, %2;\n"
+      "@!p cp.async.cg.shared.global [%0], [%1], 16, %2;}" ::"r"(shared_address(destination)),
+      "l"(source), "r"(bytes), "r"(int{through_l1})
+      : "memory");
 }
 
 CUTLASS_EXT_DEVICE void copy_async_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }

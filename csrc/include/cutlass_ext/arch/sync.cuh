@@ -82,24 +82,9 @@ CUTLASS_EXT_DEVICE void cluster_sync() {
   cluster_sync_relaxed();
 }
 
-// Every kernel begins here, which lets its successor in the stream start early. The arguments are
-// touched now, so that no later step waits for the constant cache.
-template <class Params>
-CUTLASS_EXT_DEVICE void start_kernel(const Params& params, int knob = 3, int skipped_bytes = 0) {
-  constexpr int kConstantLineBytes = 64;
-#if __CUDA_ARCH__ >= 900
-  if (knob & 1) cudaTriggerProgrammaticLaunchCompletion();
-#endif
-  if (!(knob & 2)) return;
-  uint32_t digest = 0;
-#pragma unroll
-  for (int offset = skipped_bytes; offset < sizeof(Params); offset += kConstantLineBytes) {
-    digest ^= reinterpret_cast<const uint32_t*>(&params)[offset / sizeof(digest)];
-  }
-  if (digest == 0x5EED5EED) __nanosleep(0);  // Harmless, but the compiler must keep the reads.
-}
-
-// The predecessor may still be running, so this comes before any access to global memory.
+// A kernel may start while its predecessor in the stream still runs. It calls this before it reads
+// or writes global memory, and thereby lets its own successor start. Letting the successor start
+// any sooner only crowds the multiprocessors.
 CUTLASS_EXT_DEVICE void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   cudaGridDependencySynchronize();

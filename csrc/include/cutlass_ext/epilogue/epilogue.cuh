@@ -49,12 +49,13 @@ CUTLASS_EXT_DEVICE void float_epilogue(const Fragment<Sum, kColumns>& sums,
   }
 }
 
+using IntegerTypes = TypeChoice<int32_t, int8_t>;
+
 // 64 bits hold every step exactly. An int32 result then wraps, and an int8 result saturates.
-template <class Sum, int kColumns, class Writer>
-CUTLASS_EXT_DEVICE void integer_epilogue(const Fragment<Sum, kColumns>& sums,
-                                         const EpilogueParams& params, Origin origin,
-                                         Writer& writer) {
-  using Types = TypeChoice<int32_t, int8_t>;
+template <class Sum, int kColumns>
+CUTLASS_EXT_DEVICE Fragment<int32_t, kColumns> integer_results(const Fragment<Sum, kColumns>& sums,
+                                                               const EpilogueParams& params,
+                                                               Origin origin) {
   const int64_t alpha = params.alpha.integer;
   Fragment<int64_t, kColumns> exact;
 #pragma unroll
@@ -71,24 +72,37 @@ CUTLASS_EXT_DEVICE void integer_epilogue(const Fragment<Sum, kColumns>& sums,
 #pragma unroll 1
   for (int index = 0; index < params.term_count; ++index) {
     const EpilogueTerm& term = params.terms[index];
-    Types::visit(term.view.dtype, [&]<class T>(T) {
+    IntegerTypes::visit(term.view.dtype, [&]<class T>(T) {
       apply_term<T>(exact, term, origin, params.m, params.n, [&](int64_t& value, T addend) {
         value += int64_t{term.coefficient.integer} * addend;
       });
     });
   }
 
-  const int32_t lowest = params.activation == Activation::kRelu ? 0 : INT32_MIN;
-  Types::visit(params.outputs[params.kResult].dtype, [&]<class Result>(Result) {
-    Fragment<int32_t, kColumns> result;
+  if (params.outputs[params.kResult].dtype == DType::kInt8) {
 #pragma unroll
-    for (int i = 0; i < sums.kSize; ++i) {
-      int64_t value = exact.values[i];
-      if constexpr (cuda::std::is_same_v<Result, int8_t>) {
-        value = min(max(value, int64_t{INT32_MIN}), int64_t{INT32_MAX});
-      }
-      result.values[i] = max(static_cast<int32_t>(value), lowest);
-    }
+    for (int64_t& value : exact.values)
+      value = min(max(value, int64_t{INT32_MIN}), int64_t{INT32_MAX});
+  }
+  const int32_t lowest = params.activation == Activation::kRelu ? 0 : INT32_MIN;
+  Fragment<int32_t, kColumns> result;
+#pragma unroll
+  for (int i = 0; i < sums.kSize; ++i)
+    result.values[i] = max(static_cast<int32_t>(exact.values[i]), lowest);
+  return result;
+}
+
+template <class Sum, int kColumns, class Writer>
+CUTLASS_EXT_DEVICE void integer_epilogue(const Fragment<Sum, kColumns>& sums,
+                                         const EpilogueParams& params, Origin origin,
+                                         Writer& writer) {
+  Fragment<int32_t, kColumns> result;
+  if constexpr (cuda::std::is_same_v<Sum, int32_t>) {
+    result = params.is_identity ? sums : integer_results(sums, params, origin);
+  } else {
+    result = integer_results(sums, params, origin);
+  }
+  IntegerTypes::visit(params.outputs[params.kResult].dtype, [&]<class Result>(Result) {
     writer.template write<Result>(result, params, params.kResult, origin);
   });
 }

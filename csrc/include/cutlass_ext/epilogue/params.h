@@ -50,7 +50,7 @@ struct EpilogueParams {
   int term_count = 0;
   Coefficient alpha;
   Activation activation = Activation::kNone;
-  int knob = 3;
+
   bool is_integer = false;
   bool is_identity = false;   // The sums are only rounded.
   bool is_light = false;      // Within what light_epilogue() does.

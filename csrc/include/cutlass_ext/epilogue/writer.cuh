@@ -31,15 +31,16 @@ class ResultWriter {
     using Staged = Panel<Result, kMaxWidth>;
     if constexpr (kHasTma) {
       if (maps_ != nullptr) return send<Result>(fragment, params, output, origin);
-    } else if (params.stores_pairs) {
-      return store_pairs<Result>(fragment, params.outputs[output], origin, params.m - origin.row,
-                                 params.n - origin.column);
-    } else if (kColumns <= 16) {
-      return store_elements<Result>(fragment, params.outputs[output], origin, params.m - origin.row,
-                                    params.n - origin.column);
     }
-    const Staged panel{staging_};
+    const TensorView& view = params.outputs[output];
+    const int rows = params.m - origin.row;
     const int columns = min(params.n - origin.column, kColumns);
+    // Pairs of wide results fill whole sectors by themselves.
+    if (params.stores_pairs && (!kHasTma || sizeof(Result) == 4)) {
+      return store_pairs<Result>(fragment, view, origin, rows, columns);
+    }
+    if (kColumns == 8) return store_elements<Result>(fragment, view, origin, rows, columns);
+    const Staged panel{staging_};
 #pragma unroll 1
     for (int column = 0; column < columns; column += Staged::kWidth) {
       __syncwarp();
@@ -47,8 +48,7 @@ class ResultWriter {
         panel.fill(fragment.template columns_from<Staged::kWidth>(index * Staged::kWidth));
       });
       __syncwarp();
-      panel.drain(params.outputs[output], origin.shifted(0, column), params.m - origin.row,
-                  columns - column);
+      panel.drain(view, origin.shifted(0, column), rows, columns - column);
     }
   }
 

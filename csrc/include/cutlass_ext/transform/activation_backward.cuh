@@ -55,7 +55,6 @@ __global__ void __launch_bounds__(kLanesAcross* kLanesDown, 2)
     gradient_kernel(const __grid_constant__ Params params) {
   constexpr int kBlockColumns = kLanesAcross * kWidth;
   __shared__ float block_sums[kLanesDown][kBlockColumns];
-  arch::start_kernel(params);
   const int thread = static_cast<int>(threadIdx.x);
   const int first_column = static_cast<int>(blockIdx.x) * kBlockColumns;
   const int own_column = thread % kLanesAcross * kWidth;

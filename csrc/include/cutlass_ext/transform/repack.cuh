@@ -138,7 +138,6 @@ CUTLASS_EXT_DEVICE void transpose_tile(const Job& job, int block, uint4* tile) {
 template <class Bits>
 __global__ void __launch_bounds__(kThreads) repack_kernel(const __grid_constant__ Params params) {
   __shared__ uint4 tile[kChunksPerBlock];
-  arch::start_kernel(params);
   const bool is_first = static_cast<int>(blockIdx.x) < params.first_job_blocks;
   const Job& job = params.jobs[is_first ? 0 : 1];
   const int block = static_cast<int>(blockIdx.x) - (is_first ? 0 : params.first_job_blocks);

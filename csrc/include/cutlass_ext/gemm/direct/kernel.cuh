@@ -40,7 +40,6 @@ template <class Config>
 __global__ void __launch_bounds__(kMaxWarps* kWarpSize,
                                   Config::kTileM* Config::kTileN <= 256 ? 2 : 1)
     gemm_kernel(const __grid_constant__ Params params) {
-  arch::start_kernel(params, params.epilogue.knob);
   const Team team(params.teams);
   if (team.index() < params.scheduler.items()) compute_item<Config>(params, team, team.index());
 }
@@ -49,7 +48,6 @@ __global__ void __launch_bounds__(kMaxWarps* kWarpSize,
 template <class Config>
 __global__ void __launch_bounds__(kMaxWarps* kWarpSize, 1)
     repair_kernel(const __grid_constant__ Params params) {
-  arch::start_kernel(params);
   const Team team(params.teams);
   const int64_t blocks = gridDim.x;
   arch::await_previous_kernel();

@@ -172,7 +172,8 @@ class StagedOperand {
       for (int line = phase; line < kLayout.lines; line += kPeriod, start += kPeriod * pitch()) {
         const bool is_padding = kMajor == Major::kRows && line >= range.count - first_line;
         if (line < (is_padding ? range.padded_count : range.copied) - first_line) {
-          arch::copy_async(destination + line * kLayout.pitch(), start, is_padding ? 0 : wanted);
+          arch::copy_async(destination + line * kLayout.pitch(), start, is_padding ? 0 : wanted,
+                           params_.through_l1);
         }
       }
     }

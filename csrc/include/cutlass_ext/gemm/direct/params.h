@@ -31,6 +31,7 @@ struct OperandParams {
   TensorView lines;  // Its rows are the operand's lines.
   Major major = Major::kDepth;
   bool is_contiguous = true;
+  bool through_l1 = true;
   int stage_bytes = 0;
   uintptr_t chunks_end = 0;  // Where the operand's last whole chunk ends.
 

@@ -9,7 +9,6 @@ template <class Config>
 __global__ void __launch_bounds__(kMaxWarps* kWarpSize, 2)
     reduction_kernel(const __grid_constant__ ReductionParams params) {
   using Sum = typename Config::Sum;
-  arch::start_kernel(params, params.epilogue.knob);
   const Team team(params.teams);
   const TileScheduler& scheduler = params.scheduler;
   const auto [fragment_rows, across] = params.fragments_across.divide(team.index());

@@ -45,7 +45,6 @@ __global__ void __launch_bounds__(Config::kHopperThreads, Config::kConsumerWarpg
     }
   } else {
     if constexpr (kTradesRegisters) arch::grow_registers<232>();
-    arch::start_kernel(params, params.epilogue.knob, offsetof(Params, operands));
     Consumer<Config>(params, place, hopper_shared, warp).run(pipeline);
     if (shares_tile) arch::cluster_sync_relaxed();
   }

@@ -82,7 +82,6 @@ __global__ void __launch_bounds__(kMaxThreads, 2)
   static_assert(sizeof(Quad<float>) == kColumns * sizeof(float));
   __shared__ Quad<float> warp_sums[kMaxThreads / kWarpSize][kRows];
 
-  arch::start_kernel(params, params.epilogue.knob);
   const Place<kRows> place(params);
   const Work work = params.scheduler.work(static_cast<int>(blockIdx.x), 0);
   const TileCoord coord = params.scheduler.coord(work.tile);
