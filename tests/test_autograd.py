@@ -112,6 +112,23 @@ def test_linear_gradients(device, kind, activation, shape):
     assert_gradients_match(function, F.linear, activation, inputs)
 
 
+@for_kinds("f16_int8", "bf16_int8")
+@pytest.mark.parametrize("column_major", [False, True])
+def test_gradient_through_an_int8_weight(device, kind, column_major):
+    inputs = leaves((24, 24), dtype=kind.a, device=device)
+    weight = torch.randint(-8, 8, (24, 32), dtype=torch.int8, device=device)
+
+    def laid_out(a):
+        return a.T if column_major else a
+
+    assert_gradients_match(
+        lambda a: cutlass_ext.gemm(laid_out(a), weight),
+        lambda a: laid_out(a) @ weight.double(),
+        "none",
+        inputs,
+    )
+
+
 @pytest.mark.parametrize("wanted", range(3))
 def test_one_gradient_alone(device, wanted):
     inputs = leaves((40, 24), (32, 24), (32,), dtype=F32, device=device)

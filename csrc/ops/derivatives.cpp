@@ -60,7 +60,8 @@ Tensor product_over_shared_batches(const Tensor& left, const Tensor& right, cons
 Tensor gradient_of_a(const Tensor& grad, const Tensor& b, const BackwardSettings& settings) {
   const at::Scalar alpha = settings.alpha.conj();
   const Tensor adjoint = settings.b_is_transposed ? b.conj() : transposed(b).conj();  // [..., N, K]
-  if (settings.a.column_major) {
+  // An int8 weight can only be the right operand of a floating one.
+  if (settings.a.column_major && b.scalar_type() != at::kChar) {
     return transposed(
         product_over_shared_batches(transposed(adjoint), transposed(grad), alpha, settings.a));
   }
