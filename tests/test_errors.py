@@ -105,6 +105,24 @@ def test_linear_names_its_own_arguments(device, word, shapes):
         cutlass_ext.linear(*(torch.zeros(shape, device=device) for shape in shapes))
 
 
+@pytest.mark.parametrize("name", ["alpha", "beta"])
+def test_a_learned_coefficient_is_refused_even_at_1(valid, name):
+    with refused(name):
+        cutlass_ext.gemm(valid.a, valid.b, valid.c, **{name: torch.ones((), requires_grad=True)})
+
+
+@pytest.mark.parametrize("name", ["a", "b", "c", "out"])
+@pytest.mark.parametrize(
+    "change",
+    [torch.Tensor.to_sparse, torch.Tensor.to_sparse_csr, torch.nested.as_nested_tensor],
+    ids=["coo", "csr", "nested"],
+)
+def test_tensors_that_are_not_dense(device, name, change):
+    arguments = {each: torch.ones(4, 4, device=device) for each in ("a", "b", "c", name)}
+    with pytest.raises(ERRORS, match=rf"\b{name} .*expected a dense"):
+        cutlass_ext.gemm(**arguments | {name: change(arguments[name])})
+
+
 @pytest.mark.parametrize("name", ["a", "b"])
 def test_out_may_not_be_an_operand(valid, name):
     with refused("out"):

@@ -9,6 +9,7 @@ add_library(cutlass_ext_ops MODULE
   check_shapes.cpp
   cpu.cpp
   derivatives.cpp
+  layouts.cpp
   library.cpp
   meta.cpp
   mutation.cpp

@@ -48,11 +48,12 @@ def gemm(
     Returns:
         ``out``, or a new contiguous tensor.
     """
-    # Each keyword costs the operator call a look-up, so the defaults are left out.
+    # Each keyword costs the operator call a look-up, so the defaults are left out. A tensor
+    # that equals 1 is passed on to be refused, or its gradient would be silently missing.
     options: dict[str, Any] = {}
-    if alpha != 1:
+    if isinstance(alpha, Tensor) or alpha != 1:
         options["alpha"] = alpha
-    if beta != 1:
+    if isinstance(beta, Tensor) or beta != 1:
         options["beta"] = beta
     if activation != "none":
         options["activation"] = activation
