@@ -96,6 +96,10 @@ MODELS = {
         lambda: with_first_layer(lambda layer: setattr(layer, "activation", "silu")),
         "none",
     ),
+    "broadcast bias": (
+        lambda: with_first_layer(lambda layer: setattr(layer, "bias", nn.Parameter(torch.ones(1)))),
+        "none",
+    ),
     "shared layer": (shared_layer, "relu none silu"),
     "tied weights": (tied_weights, "relu none"),
     "parametrised": (lambda: with_first_layer(parametrizations.weight_norm), "none none"),
@@ -231,6 +235,31 @@ def test_inputs_without_a_kernel_keep_working(input):
     nested = torch.nested.as_nested_tensor([input[0], input[1, :2]], layout=torch.jagged)
     assert_all_close(model(nested).unbind(), plain(nested).unbind())
     assert torch.equal(model.double()(input.double()), plain.double()(input.double()))
+
+
+class Halved(torch.Tensor):
+    """Like a quantised weight, it means something else to `F.linear` than its data says."""
+
+    @classmethod
+    def __torch_function__(cls, function, types, arguments=(), keywords=None):
+        if function is not nn.functional.linear:
+            return super().__torch_function__(function, types, arguments, keywords)
+        input, weight, bias = arguments
+        return function(input, weight.as_subclass(torch.Tensor) / 2, bias)
+
+
+@pytest.mark.parametrize(
+    "compress",
+    [torch.Tensor.to_sparse_csr, lambda weight: weight.as_subclass(Halved)],
+    ids=["sparse", "subclass"],
+)
+@torch.no_grad()
+def test_a_weight_may_be_compressed_after_conversion(compress):
+    plain, input = mlp(), torch.randn(5, 8)
+    model = cutlass_ext.convert(copy.deepcopy(plain))
+    for each in (plain, model):
+        each[0].weight = nn.Parameter(compress(each[0].weight.detach()), requires_grad=False)
+    assert_all_close([model(input)], [plain(input)])
 
 
 def test_a_converted_model_compiles_as_one_graph(input):

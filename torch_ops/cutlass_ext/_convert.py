@@ -23,6 +23,8 @@ from cutlass_ext.nn import Linear
 Model = TypeVar("Model", bound=Module)
 
 _GELU_FORMS: dict[str, Activation] = {"none": "gelu", "tanh": "gelu_tanh"}
+# By name, since importing DTensor is slow. The last two stand for weights while tracing.
+_ORDINARY_TYPES = frozenset({"Parameter", "Tensor", "DTensor", "FakeTensor", "FunctionalTensor"})
 
 
 def convert(model: Model) -> Model:
@@ -41,9 +43,12 @@ def convert(model: Model) -> Model:
 
 def _apply_layer(layer: Module, input: Tensor, activation: Activation) -> Tensor:
     assert isinstance(layer, Linear)
-    if has_kernel(input):
-        return linear(input, layer.weight, layer.bias, activation=activation)
-    return ACTIVATION_FUNCTIONS[activation](F.linear(input, layer.weight, layer.bias))
+    weight, bias = layer.weight, layer.bias
+    # Weights may be replaced after conversion, and F.linear also broadcasts its bias.
+    fits = _is_ordinary(weight) and (bias is None or bias.shape == weight.shape[:-1])
+    if fits and has_kernel(input):
+        return linear(input, weight, bias, activation=activation)
+    return ACTIVATION_FUNCTIONS[activation](F.linear(input, weight, bias))
 
 
 def _linear_forward(self: Linear, input: Tensor) -> Tensor:
@@ -51,9 +56,10 @@ def _linear_forward(self: Linear, input: Tensor) -> Tensor:
 
 
 def _conv1d_forward(self: Any, x: Tensor) -> Tensor:
-    if has_kernel(x):
-        return gemm(x, self.weight, bias=self.bias)
-    return F.linear(x, self.weight.t(), self.bias)
+    weight = self.weight
+    if _is_ordinary(weight) and has_kernel(x):
+        return gemm(x, weight, bias=self.bias)
+    return F.linear(x, weight.t(), self.bias)
 
 
 def _gelu_tanh_forward(self: Module, input: Tensor) -> Tensor:
@@ -127,10 +133,9 @@ def _is_convertible(module: Module) -> bool:
     return not hasattr(module, "activation") and all(map(_is_ordinary, module.parameters()))
 
 
-def _is_ordinary(parameter: Tensor) -> bool:
+def _is_ordinary(weight: Tensor) -> bool:
     """Sparse and quantised weights bring their own product, which only ``F.linear`` finds."""
-    is_plain = type(parameter) is torch.nn.Parameter and parameter.layout is torch.strided
-    return is_plain or type(parameter).__name__ == "DTensor"
+    return type(weight).__name__ in _ORDINARY_TYPES and weight.layout is torch.strided
 
 
 def _converted_class_of(module: Module) -> type[Module]:
