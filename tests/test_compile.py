@@ -4,6 +4,7 @@ import functools
 
 import pytest
 import torch
+from torch._inductor.utils import run_and_get_code
 
 import cutlass_ext
 from calls import FULL_EPILOGUE, random_call
@@ -89,3 +90,33 @@ def test_accumulating_in_place_compiles(device, compile_once):
         out = call.c.clone()
         compiled(out, call.a.clone(), call.b.clone())
         call.assert_right(out)
+
+
+def residual_into_a_clone(x, w):
+    x = x.sin()
+    out = x.clone()
+    return cutlass_ext.gemm(x, w, out, out=out)
+
+
+@pytest.mark.compile
+@pytest.mark.parametrize(
+    "function",
+    [
+        residual_into_a_clone,
+        lambda x, w: cutlass_ext.gemm(x.clone(), w, out=x),
+        lambda x, w: cutlass_ext.gemm(w, w, x.T.clone(), x[0].clone(), out=x),
+    ],
+    ids=["out", "operand", "addends"],
+)
+def test_inductor_keeps_a_clone_apart_from_out(device, function, compile_once):
+    x, w = torch.randn(8, 8, device=device), torch.randn(8, 8, device=device)
+    expected = function(x.clone(), w)
+    torch.testing.assert_close(compile_once(function)(x, w), expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.compile
+def test_inductor_accumulates_without_a_copy(device, compile_once):
+    compiled = compile_once(lambda out, a: cutlass_ext.gemm(a, a, out, out=out))
+    _, (code,) = run_and_get_code(compiled, *(torch.randn(8, 8, device=device) for _ in range(2)))
+    assert "gemm_into" in code
+    assert "fused" not in code

@@ -1,15 +1,16 @@
-"""How Inductor calls `gemm` and `gemm_into`, around two faults of AOTInductor in PyTorch 2.11."""
+"""How Inductor calls `gemm` and `gemm_into`, around three of its faults in PyTorch 2.11."""
 
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch._inductor import lowering
+from torch._inductor import ir, lowering
 from torch._inductor.utils import convert_shape_to_inductor
 from torch._inductor.virtualized import V
 
 _GEMM = torch.ops.cutlass_ext.gemm.default
 _GEMM_INTO = torch.ops.cutlass_ext.gemm_into.default
+_C = 2  # Its position among the inputs.
 
 
 def _caller_of(operator: torch._ops.OpOverload) -> Callable[..., Any]:
@@ -38,6 +39,27 @@ def _lower_gemm(*tensors: Any, **options: Any) -> Any:
     return out
 
 
-for _operator, _lower in [(_GEMM, _lower_gemm), (_GEMM_INTO, _call_gemm_into)]:
+def _view_in_memory(tensor: Any) -> tuple[str, object]:
+    """The name of the buffer, and which of its elements the tensor has."""
+    stored = ir.ExternKernel.realize_input(tensor)
+    layout = stored.get_layout()
+    return stored.get_name(), (list(layout.size), list(layout.stride), layout.offset)
+
+
+def _lower_gemm_into(out: Any, *tensors: Any, **options: Any) -> Any:
+    # Inductor drops the clones that kept `out` apart from an input, so they are made again.
+    out_buffer, out_view = _view_in_memory(out)
+    inputs = list(tensors)
+    for position, tensor in enumerate(tensors):
+        if tensor is None:
+            continue
+        buffer, view = _view_in_memory(tensor)
+        if buffer == out_buffer and not (position == _C and view == out_view):
+            inputs[position] = lowering.clone(tensor)
+            inputs[position].realize()
+    return _call_gemm_into(out, *inputs, **options)
+
+
+for _operator, _lower in [(_GEMM, _lower_gemm), (_GEMM_INTO, _lower_gemm_into)]:
     lowering.add_needs_realized_inputs(_operator)
     lowering.register_lowering(_operator, type_promotion_kind=None)(_lower)
