@@ -46,3 +46,13 @@ def test_relu_stops_an_infinite_gradient_where_it_is_flat(device, dtype):
     result = torch.tensor([[0.0, 1.0] * 4], dtype=dtype, device=device)
     through, sums = backward(torch.full_like(result, math.inf), result, "relu", dtype)
     assert through[0].tolist() == sums.tolist() == [0.0, math.inf] * 4
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("strides", [(0, 0), (0, 1), (1, 0), (80, 1), (75, 1), (1, 600)], ids=str)
+def test_a_strided_gradient_gives_what_a_dense_one_does(device, dtype, strides):
+    grad = torch.randint(-4, 5, (50000,), device=device).to(dtype).as_strided((600, 72), strides)
+    result = torch.randn(600, 72, dtype=dtype, device=device).relu()
+    through, sums = backward(grad, result, "relu", torch.float32)
+    assert torch.equal(through, grad * (result > 0))
+    assert torch.equal(sums, through.float().sum(0))

@@ -29,3 +29,13 @@ def test_only_an_unaligned_16_bit_operand_is_repacked(layout):
     unaligned = random_call(KINDS["bf16"], "cuda", (2048,) * 3, layout=layout, placement="offset")
     assert not cutlass_ext.explain(call.a, call.b)["repack"]
     assert set(cutlass_ext.explain(call.a, unaligned.b)["repack"]) == {"b"}
+
+
+@pytest.mark.parametrize("name", ["bf16", "f32"])
+@pytest.mark.parametrize("shape", [(128, 768, 4096), (1024, 768, 64), (96, 1536, 2048)], ids=str)
+def test_a_remembered_plan_is_not_used_for_another_epilogue(name, shape):
+    call = random_call(KINDS[name], "cuda", shape, epilogue=("c",))
+    for variant in (call, call.but(beta=0), call.but(beta=0, alpha=3)):
+        result = variant.run()
+        planned = variant.run_into(torch.empty_like(result), variant.plans(result)[0])
+        assert torch.equal(result, planned)

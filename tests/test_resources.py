@@ -48,8 +48,7 @@ def test_persistent_kernels_leave_the_carved_out_multiprocessors(name, carve_out
     call = random_call(KINDS[name], "cuda", (4096, 4096, 1024))
 
     def multiprocessors_used():
-        plan = cutlass_ext.explain(**call.arguments)
-        return plan["blocks"] / plan["blocks_per_sm"]
+        return cutlass_ext.explain(**call.arguments)["blocks"]
 
     allowed = properties.multi_processor_count - 32
     assert multiprocessors_used() > allowed

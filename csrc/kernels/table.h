@@ -32,7 +32,6 @@ inline constexpr unsigned kInt8Wide = set_of(Arithmetic::kInt8Wide);
 inline constexpr unsigned kFp8 = set_of(Arithmetic::kFp8);
 inline constexpr unsigned kAll = kHalf | kFloat32 | kTf32 | kInt8 | kFp8;
 
-// float32 and fp8 keep two sets of sums, so their tiles are narrower.
 inline constexpr Row kRows[] = {
     {Schedule::kCooperative, 128, 256, kHalf | kTf32 | kInt8 | kFp8},
     {Schedule::kCooperative, 128, 224, kHalf},

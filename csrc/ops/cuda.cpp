@@ -92,14 +92,18 @@ TensorPair activation_backward_on_cuda(const Tensor& grad, const OptionalTensor&
   Tensor through = empty(has_activation, grad.sizes(), grad.scalar_type());
   Tensor sums = empty(bias_dtype.has_value(), columns, bias_dtype.value_or(grad.scalar_type()));
   if (columns == 0) return {through, sums};
-  const Tensor dense_grad = grad.contiguous();
+  // The gradient of a sum has strides of 0, and is read as it is.
+  Tensor rows = grad.dim() == 2 ? grad : grad.reshape({grad.numel() / columns, columns});
+  if (rows.stride(1) > 1) rows = rows.contiguous();
   const Tensor dense_saved = has_activation ? saved->contiguous() : Tensor();
   runtime::backward_through_epilogue(
-      {.gradient = dense_grad.const_data_ptr(),
+      {.gradient = rows.const_data_ptr(),
        .saved = has_activation ? dense_saved.const_data_ptr() : nullptr,
        .through = through.mutable_data_ptr(),
        .sums = sums.mutable_data_ptr(),
-       .rows = grad.numel() / columns,
+       .rows = rows.size(0),
+       .gradient_row_stride = rows.stride(0),
+       .gradient_repeats = rows.stride(1) == 0,
        .columns = static_cast<int>(columns),
        .dtype = lower_dtype(grad.scalar_type()),
        .sum_dtype = lower_dtype(sums.scalar_type()),

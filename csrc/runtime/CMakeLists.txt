@@ -8,7 +8,4 @@ if(CUTLASS_EXT_CUDA)
     activation_backward.cpp driver.cpp gemm.cpp launch.cpp launch_hopper.cpp)
   target_link_libraries(cutlass_ext_runtime PUBLIC
     cutlass_ext_planner cutlass_ext_kernels CUDA::cudart_static)
-  if(CMAKE_CUDA_ARCHITECTURES MATCHES 90a)
-    target_compile_definitions(cutlass_ext_runtime PRIVATE CUTLASS_EXT_HAS_SM90A)
-  endif()
 endif()

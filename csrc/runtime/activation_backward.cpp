@@ -18,9 +18,11 @@ constexpr int kMaxUnslicedRows = 3 * kRowsPerRound;
 bool is_aligned(const pass::Params& params) {
   const auto bits = [](const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); };
   const auto row_bytes = static_cast<uintptr_t>(params.columns) * size_of(params.dtype);
-  return (bits(params.gradient) | bits(params.saved) | bits(params.through) | row_bytes) %
-             kChunkBytes ==
-         0;
+  const uintptr_t gradient =
+      params.gradient_repeats
+          ? 0
+          : bits(params.gradient) | params.gradient_row_stride * size_of(params.dtype);
+  return (gradient | bits(params.saved) | bits(params.through) | row_bytes) % kChunkBytes == 0;
 }
 
 int column_groups(const pass::Params& params) {
@@ -29,7 +31,7 @@ int column_groups(const pass::Params& params) {
 }
 
 void launch_slices(const pass::Params& params, int slices, const Context& context) {
-  Queue{context.device, context.stream, context.reserved_sms == 0}.launch(
+  Queue(context).launch(
       kernels::activation_backward_entry(params.dtype, is_aligned(params)),
       {dim3(column_groups(params), slices), pass::kLanesAcross * pass::kLanesDown}, &params);
 }
@@ -53,6 +55,7 @@ void backward_through_epilogue(pass::Params params, const Context& context) {
                            .sums = params.sums,
                            .rows = slices,
                            .slice_rows = slices,
+                           .gradient_row_stride = params.columns,
                            .columns = params.columns,
                            .sum_dtype = params.sum_dtype};
   params.sums = slice_sums;

@@ -148,8 +148,7 @@ class Enumerator {
     plan_.b_stage = hopper::StageLayout::of_b(shape(), plan_.b.major);
     plan_.stores_by_tma = can_store_by_tma(problem_);
     if (shape().splits_float32()) {
-      plan_.repair_flag_bytes = problem_.batches() * ceil_div(problem_.m, kFragmentRows) *
-                                ceil_div(problem_.n, kNarrowFragment);
+      plan_.repair_flag_bytes = RepairFlags::bytes_for(problem_);
     }
     for (const ClusterShape& cluster : kClusters) {
       cover(cluster);
@@ -158,10 +157,12 @@ class Enumerator {
           problem_.n <= (cluster.n - 1) * shape().tile_n ||
           !plan_.a_stage.divides_among(cluster.n) || !plan_.b_stage.divides_among(cluster.m) ||
           (cluster.k > 1 && shape().schedule == Schedule::kPingpong) ||
-          (cluster.blocks() > 1 && problem_.k < shape().tile_k())) {
+          (cluster.blocks() > 1 && plan_.is_shallow(problem_))) {
         continue;
       }
-      for (int blocks = 1; blocks <= (shape().schedule == Schedule::kSolo ? 2 : 1); ++blocks) {
+      for (int blocks = 1;
+           blocks <= (shape().schedule == Schedule::kSolo ? device_.hopper_blocks_per_sm : 1);
+           ++blocks) {
         plan_.blocks_per_sm = blocks;
         add_hopper_splits();
       }
@@ -258,6 +259,7 @@ class Enumerator {
         direct::StageLayout::of(plan_.a.major, shape().tile_m, element_bytes).bytes() +
         direct::StageLayout::of(plan_.b.major, shape().tile_n, element_bytes).bytes();
     const int stages = plan_.grid.k_blocks > plan_.order.splits * plan_.team_size ? 2 : 1;
+    plan_.shared.stages = stages;
     plan_.warp_bytes = direct::Teams::bytes_per_warp(shape(), stages * stage_bytes);
     const int lone_warps = plan_.items() > int64_t{device_.sms} * kResidentDirectWarps ? 4 : 1;
     plan_.warps = plan_.team_size > 1 ? plan_.team_size : lone_warps;

@@ -85,9 +85,9 @@ double direct_kernel_us(const Problem& problem, const Plan& plan, const Device& 
   const bool uses_fma = shape.arithmetic == Arithmetic::kFloat32;
   const OperandCost a = operand_cost(problem.operand_a(), plan.a.major, shape.tile_m, shape);
   const OperandCost b = operand_cost(problem.operand_b(), plan.b.major, shape.tile_n, shape);
-  const double steps =
+  const auto steps = static_cast<double>(
       std::min(ceil_div(problem.k * int64_t{shape.element_bytes()}, uses_fma ? 16 : 32),
-               int64_t{uses_fma ? 8 : 4});
+               int64_t{uses_fma ? 8 : 4}));
   const double arithmetic =
       shape.tile_m * shape.tile_n *
       (uses_fma ? kFmaInstructionsPerSum

@@ -152,7 +152,7 @@ class Estimate {
     double us = kLaunchUs + kUsPerBlock * plan_.blocks + (sharing() > 1 ? kCrowdedUs : 0);
     if (!plan_.starts_early(device_.sms))
       us += kLateStartUs + (plan_.cluster.tiles() > 1 ? kClusterUs : 0);
-    if (problem_.k < shape_.tile_k()) us += kClearUsPerStage * plan_.shared.stages;
+    if (plan_.is_shallow(problem_)) us += kClearUsPerStage * plan_.shared.stages;
     if (plan_.cluster.k > 1) {
       const int rows = std::min(round_up(problem_.m, kFragmentRows), shape_.tile_m);
       us += kExchangeUs + kExchangeUsPerPart * plan_.cluster.k +
@@ -170,7 +170,7 @@ class Estimate {
   }
 
   double stage_cycles(double stages) const {
-    const bool promotes = shape_.splits_float32() || shape_.arithmetic == Arithmetic::kFp8;
+    const bool promotes = shape_.promotes();
     const bool is_lone = shape_.schedule != Schedule::kCooperative;
     const double tensor =
         slabs() * slab_cycles() * sharing() *
@@ -194,7 +194,7 @@ class Estimate {
 
   // `columns` counts those of all the warp's slabs.
   double epilogue_cycles(double columns) const {
-    if (epilogue_.is_light && plan_.stores_by_tma && plan_.cluster.k == 1) {
+    if (plan_.finishes_lightly(epilogue_)) {
       return columns * (size_of(problem_.out.dtype) * kLightCyclesPerByte +
                         (epilogue_.is_identity ? 0 : kAffineCyclesPerColumn));
     }

@@ -56,11 +56,10 @@ double thin_kernel_us(const Problem& problem, const Plan& plan, const Device& de
 
   const double blocks = ceil_div(plan.blocks, device.sms);
   const double waves = std::max(blocks / plan.blocks_per_sm, 1.0);
-  const double latency =
-      waves *
-      (kThinBlockLatencyCycles + rounds * kThinRoundLatencyCycles +
-       loads * lines * kThinLoadCycles + kThinCyclesPerDoubling * std::log2(plan.team_size) +
-       (problem.bias ? kThinTermCycles : 0) + (problem.c ? kThinTermCycles : 0));
+  const double latency = waves * (kThinBlockLatencyCycles + rounds * kThinRoundLatencyCycles +
+                                  loads * lines * kThinLoadCycles +
+                                  kThinCyclesPerDoubling * std::log2(plan.team_size) +
+                                  kThinTermCycles * EpilogueParams(problem).term_count);
   const double round = columns == 1 ? kLoneColumnRoundCycles : kSharedRoundCycles;
   const double issue =
       blocks * (kThinBlockCycles + plan.warps * (kThinWarpCycles + rounds * round));

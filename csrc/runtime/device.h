@@ -20,6 +20,8 @@ struct Device {
   // two processing groups, so large ones leave multiprocessors over.
   std::array<int, kMaxClusterBlocks + 1> resident_clusters{};
 
+  int hopper_blocks_per_sm = 2;  // The most that a plan may have.
+
   int shared_budget(int blocks_per_sm) const {
     return shared_bytes_per_sm / blocks_per_sm - kReservedSharedBytes;
   }

@@ -10,15 +10,11 @@
 #include <string>
 
 #include "kernels/entries.h"
+#include "kernels/table.h"
 
 namespace cutlass_ext::runtime {
 namespace {
 
-#ifdef CUTLASS_EXT_HAS_SM90A
-constexpr bool kHasHopperKernels = true;
-#else
-constexpr bool kHasHopperKernels = false;
-#endif
 constexpr int kDefaultSharedBytes = 48 << 10;
 
 void check(cudaError_t status, const char* action) {
@@ -50,19 +46,20 @@ cudaLaunchAttribute cluster_attribute(dim3 cluster) {
   return attribute;
 }
 
-void count_resident_clusters(Device& device) {
-  const auto* shape = std::ranges::find_if(kernels::kTable, &KernelShape::is_hopper);
-  const void* entry = kernels::gemm_entry(static_cast<int>(shape - kernels::kTable.begin()));
+cudaFuncAttributes attributes_of(const void* entry) {
+  cudaFuncAttributes attributes{};
+  check(cudaFuncGetAttributes(&attributes, entry), "load its kernels");
+  return attributes;
+}
+
+void count_resident_clusters(Device& device, const void* entry, int threads) {
   allow_shared_bytes(entry, device.shared_budget(1));
   device.resident_clusters[1] = device.sms;
   for (unsigned size = 2; size <= kMaxClusterBlocks; ++size) {
     cudaLaunchAttribute cluster = cluster_attribute({size, 1, 1});
-    const cudaLaunchConfig_t config{dim3(size),
-                                    dim3(shape->hopper_threads()),
-                                    static_cast<size_t>(device.shared_budget(1)),
-                                    nullptr,
-                                    &cluster,
-                                    1};
+    const cudaLaunchConfig_t config{
+        dim3(size), dim3(threads), static_cast<size_t>(device.shared_budget(1)),
+        nullptr,    &cluster,      1};
     check(cudaOccupancyMaxActiveClusters(&device.resident_clusters.at(size), entry, &config),
           "query the GPU");
   }
@@ -70,8 +67,11 @@ void count_resident_clusters(Device& device) {
 
 Device query_device(int index) {
   constexpr int kHopperPtx = 90;
-  cudaFuncAttributes built{};
-  check(cudaFuncGetAttributes(&built, kernels::repack_entry(1)), "load its kernels");
+  constexpr int kMostRegistersOfAnEmptyKernel = 32;
+  const auto* shape = std::ranges::find_if(kernels::kTable, &KernelShape::is_hopper);
+  const void* hopper_kernel =
+      kernels::gemm_entry(static_cast<int>(shape - kernels::kTable.begin()));
+  const cudaFuncAttributes built = attributes_of(hopper_kernel);
   Device device;
   device.sms = attribute(cudaDevAttrMultiProcessorCount, index);
   device.shared_bytes_per_sm = attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor, index);
@@ -81,10 +81,10 @@ Device query_device(int index) {
                                attribute(cudaDevAttrGlobalMemoryBusWidth, index) / 8;
   // Code built for an older GPU lacks the instruction that waits for the previous kernel.
   device.has_dependent_launch = built.ptxVersion >= kHopperPtx;
-  device.runs_hopper_kernels =
-      kHasHopperKernels && built.ptxVersion == kHopperPtx &&
-      attribute(cudaDevAttrComputeCapabilityMajor, index) == kHopperPtx / 10;
-  if (device.runs_hopper_kernels) count_resident_clusters(device);
+  // Built for anything but sm_90a, the Hopper kernel has no body.
+  device.runs_hopper_kernels = built.numRegs > kMostRegistersOfAnEmptyKernel;
+  if (device.runs_hopper_kernels)
+    count_resident_clusters(device, hopper_kernel, shape->hopper_threads());
   return device;
 }
 
@@ -124,15 +124,15 @@ const Device& current_device(int index) {
 }
 
 void Queue::launch(const void* entry, const LaunchShape& shape, const void* params) const {
-  const Device& properties = current_device(device);
+  const Device& properties = device();
   thread_local std::set<std::pair<int, const void*>> prepared;
-  if (shape.shared_bytes > kDefaultSharedBytes && !prepared.contains({device, entry})) {
+  if (shape.shared_bytes > kDefaultSharedBytes && !prepared.contains({device_, entry})) {
     allow_shared_bytes(entry, properties.shared_budget(1));
-    prepared.emplace(device, entry);
+    prepared.emplace(device_, entry);
   }
   std::array<cudaLaunchAttribute, 2> attributes{};
   unsigned count = 0;
-  if (properties.has_dependent_launch && may_start_early) {
+  if (properties.has_dependent_launch && may_start_early_) {
     attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
     attributes[count++].val.programmaticStreamSerializationAllowed = 1;
   }
@@ -141,7 +141,7 @@ void Queue::launch(const void* entry, const LaunchShape& shape, const void* para
   }
   const cudaLaunchConfig_t config{
       shape.grid, dim3(shape.threads), static_cast<size_t>(shape.shared_bytes),
-      stream,     attributes.data(),   count};
+      stream_,    attributes.data(),   count};
   void* arguments = const_cast<void*>(params);
   check(cudaLaunchKernelExC(&config, entry, &arguments), "launch a kernel");
 }

@@ -5,7 +5,7 @@
 #include <cuda_runtime_api.h>
 
 #include "runtime/device.h"
-#include "runtime/plan.h"
+#include "runtime/gemm.h"
 
 namespace cutlass_ext::runtime {
 
@@ -19,14 +19,23 @@ struct LaunchShape {
   dim3 cluster{1, 1, 1};
 };
 
-struct Queue {
-  int device;
-  cudaStream_t stream;
+class Queue {
+ public:
   // A kernel that starts early waits on whichever multiprocessors are free, reserved ones too.
-  bool may_start_early;
+  explicit Queue(const Context& context)
+      : device_(context.device),
+        stream_(context.stream),
+        may_start_early_(context.reserved_sms == 0) {}
+
+  const Device& device() const { return current_device(device_); }
 
   // `entry` is a kernel with the one argument `params`, which calls await_previous_kernel().
   void launch(const void* entry, const LaunchShape& shape, const void* params) const;
+
+ private:
+  int device_;
+  cudaStream_t stream_;
+  bool may_start_early_;
 };
 
 // A batch of matrices whose rows are contiguous and 16-byte aligned.

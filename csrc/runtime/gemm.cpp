@@ -23,9 +23,11 @@ class Signature {
       ((packed = packed << 8 | static_cast<uint8_t>(values)), ...);
       return packed;
     };
+    const EpilogueParams epilogue(problem);
     append({context.reserved_sms,
-            small(context.device, problem.tf32, problem.activation, bool{problem.c},
-                  bool{problem.bias}, bool{problem.scale_a}, bool{problem.scale_b})});
+            small(context.device, problem.tf32, problem.activation, epilogue.term_count,
+                  epilogue.is_integer, epilogue.is_identity, epilogue.is_light),
+            small(epilogue.stores_pairs, EpilogueParams(problem.transposed()).is_light)});
     for (const TensorView* view : {&problem.a, &problem.b, &problem.out, &problem.preactivation}) {
       append(
           {view->row_stride, view->column_stride, view->outer_stride, view->inner_stride,
@@ -47,13 +49,14 @@ class Signature {
     for (const int64_t word : words) words_.at(size_++) = word;
   }
 
-  std::array<int64_t, 27> words_{};
+  std::array<int64_t, 28> words_{};
   size_t size_ = 0;
 };
 
 Device available(const Context& context) {
   Device device = current_device(context.device);
   device.sms = std::max(device.sms - context.reserved_sms, 1);
+  if (context.reserved_sms > 0) device.hopper_blocks_per_sm = 1;  // Or they could land anywhere.
   for (int size = 1; size <= kMaxClusterBlocks; ++size) {
     int& clusters = device.resident_clusters.at(size);
     clusters = std::min(clusters, device.sms / size);
@@ -75,7 +78,7 @@ char* allocate(const Context& context, int64_t bytes) {
 
 void gemm(const Problem& original, const Context& context, std::optional<int> candidate) {
   const Problem problem = simplified(original);
-  const Queue queue{context.device, context.stream, context.reserved_sms == 0};
+  const Queue queue(context);
   const auto run = [&](const Plan& plan) {
     launch(problem, plan, allocate(context, plan.scratch_bytes()), queue);
   };

@@ -96,7 +96,7 @@ void launch_repair(const Problem& problem, const RepairFlags& flags, const Queue
   params.scheduler = {grid, {.whole_tiles = tiles}};
   params.flags = flags;
   // An odd count spreads a column of flagged tiles over all blocks.
-  const int blocks = std::min(tiles, (current_device(queue.device).sms - 1) | 1);
+  const int blocks = std::min(tiles, (queue.device().sms - 1) | 1);
   queue.launch(kernels::repair_entry(), warps_shape(blocks, direct::kMaxWarps, params.teams),
                &params);
 }
@@ -108,9 +108,7 @@ void launch(const Problem& problem, const Plan& plan, char* scratch, const Queue
   char* partials = scratch + plan.a.scratch_bytes + plan.b.scratch_bytes;
   EpilogueParams epilogue(oriented);
   if (plan.repair_flag_bytes > 0) {
-    epilogue.repair = {reinterpret_cast<uint8_t*>(partials + plan.partial_bytes()),
-                       ceil_div(oriented.m, kFragmentRows), ceil_div(oriented.n, kNarrowFragment),
-                       oriented.inner_batches};
+    epilogue.repair = RepairFlags::of(oriented, partials + plan.partial_bytes());
   }
   if (plan.shape().is_hopper()) {
     launch_hopper(oriented, plan, epilogue, scratch, partials, queue);

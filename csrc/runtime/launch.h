@@ -3,6 +3,7 @@
 
 #include "cutlass_ext/epilogue/params.h"
 #include "runtime/driver.h"
+#include "runtime/plan.h"
 
 namespace cutlass_ext::runtime {
 

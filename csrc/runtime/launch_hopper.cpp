@@ -123,8 +123,8 @@ void launch_hopper(const Problem& problem, const Plan& plan, const EpilogueParam
   }
 
   hopper::Params params{};
-  OperandEncoder(0, a, problem, plan, params).encode(current_device(queue.device));
-  OperandEncoder(1, b, problem, plan, params).encode(current_device(queue.device));
+  OperandEncoder(0, a, problem, plan, params).encode(queue.device());
+  OperandEncoder(1, b, problem, plan, params).encode(queue.device());
   const int panel_row_bytes = plan.shared.panel_bytes / kFragmentRows;
   for (const int output : {EpilogueParams::kPreactivation, EpilogueParams::kResult}) {
     const TensorView& view = epilogue.outputs[output];
@@ -139,8 +139,8 @@ void launch_hopper(const Problem& problem, const Plan& plan, const EpilogueParam
   order.band_rows = knob("K_BAND", order.band_rows);
   params.scheduler = {plan.grid, order};
   params.stores_by_tma = plan.stores_by_tma;
-  params.finishes_lightly = epilogue.is_light && plan.stores_by_tma && plan.cluster.k == 1;
-  params.is_shallow = problem.k < shape.tile_k();
+  params.finishes_lightly = plan.finishes_lightly(epilogue);
+  params.is_shallow = plan.is_shallow(problem);
   params.partials = partials;
   params.epilogue = epilogue;
   const dim3 cluster(plan.cluster.tiles(), plan.cluster.k);

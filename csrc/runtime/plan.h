@@ -1,6 +1,7 @@
 // One way to run a problem.
 #pragma once
 
+#include "cutlass_ext/epilogue/params.h"
 #include "cutlass_ext/gemm/hopper/layout.h"
 #include "cutlass_ext/gemm/problem.h"
 #include "cutlass_ext/gemm/tile_scheduler.h"
@@ -51,6 +52,12 @@ struct Plan {
   const KernelShape& shape() const { return kernels::kTable[kernel]; }
   int64_t split_tiles() const { return grid.tiles() - order.whole_tiles; }
   int64_t items() const { return order.whole_tiles + split_tiles() * order.splits; }
+
+  bool is_shallow(const Problem& problem) const { return problem.k < shape().tile_k(); }
+
+  bool finishes_lightly(const EpilogueParams& epilogue) const {
+    return epilogue.is_light && stores_by_tma && cluster.k == 1;
+  }
 
   // Whether the blocks find room beside those of an equal kernel that is still running.
   bool starts_early(int sms) const { return 2 * blocks <= sms * blocks_per_sm; }

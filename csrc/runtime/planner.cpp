@@ -1,6 +1,7 @@
 #include "runtime/planner.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <optional>
 
@@ -9,7 +10,7 @@ namespace {
 
 constexpr int64_t kNoLimit = std::numeric_limits<int64_t>::max();
 
-constexpr int kSmallestTile = 8;
+constexpr int kSmallestTile = 8;    // The thin kernel has smaller ones, and checks their number.
 constexpr int kCutAlignment = 256;  // Keeps the second half aligned, and tiles whole.
 
 using Extent = int Problem::*;
@@ -19,9 +20,10 @@ constexpr std::array<Extent, 4> kExtents{&Problem::outer_batches, &Problem::inne
 // The direct kernel needs no scratch, so there is always a plan.
 Plan cheapest(const Problem& problem, const Device& device, int64_t scratch_limit) {
   Plan best;
-  best.estimated_us = std::numeric_limits<double>::infinity();
+
   for_each_candidate(problem, device, [&](const Plan& plan) {
-    if (plan.estimated_us < best.estimated_us && plan.scratch_bytes() <= scratch_limit) best = plan;
+    const bool is_better = best.blocks == 0 || plan.estimated_us < best.estimated_us;
+    if (is_better && plan.scratch_bytes() <= scratch_limit) best = plan;
   });
   return best;
 }
@@ -63,6 +65,34 @@ bool has_too_many_tiles(const Problem& problem) {
   return per_batch > kMaxTiles / problem.batches();
 }
 
+// The halvings after which the pieces take the least time in all.
+std::vector<Extent> choose_cuts(Problem piece, const Device& device) {
+  std::vector<Extent> cuts;
+  size_t best_count = 0;
+  double best_us = std::numeric_limits<double>::infinity();
+  while (true) {
+    std::optional<Extent> cut;
+    if (has_too_many_tiles(piece)) {
+      cut = std::ranges::max(kExtents, {}, [&](Extent extent) { return piece.*extent; });
+      best_count = cuts.size() + 1;
+    } else {
+      const double us = std::ldexp(cheapest(piece, device, kMaxScratchBytes).estimated_us,
+                                   static_cast<int>(cuts.size()));
+      if (us < best_us) {
+        best_us = us;
+        best_count = cuts.size();
+      }
+      const int64_t wanted = cheapest(piece, device, kNoLimit).scratch_bytes();
+      if (wanted > kMaxScratchBytes) cut = best_cut(piece, device, wanted);
+    }
+    if (!cut) break;
+    cuts.push_back(*cut);
+    piece = halve(piece, *cut)[0];
+  }
+  cuts.resize(best_count);
+  return cuts;
+}
+
 }  // namespace
 
 std::vector<Plan> ranked_candidates(const Problem& problem, const Device& device) {
@@ -76,22 +106,20 @@ std::vector<Plan> ranked_candidates(const Problem& problem, const Device& device
 }
 
 std::vector<Piece> plan(const Problem& problem, const Device& device) {
-  std::vector<Piece> pieces;
-  std::vector<Problem> pending{problem};
-  while (!pending.empty()) {
-    const Problem piece = pending.back();
-    pending.pop_back();
-    std::optional<Extent> cut;
-    if (has_too_many_tiles(piece)) {
-      cut = std::ranges::max(kExtents, {}, [&](Extent extent) { return piece.*extent; });
-    } else if (const Plan best = cheapest(piece, device, kNoLimit);
-               best.scratch_bytes() <= kMaxScratchBytes) {
-      pieces.push_back({piece, best});
-    } else if (cut = best_cut(piece, device, best.scratch_bytes()); !cut) {
-      pieces.push_back({piece, cheapest(piece, device, kMaxScratchBytes)});
-    }
-    if (cut) std::ranges::copy(halve(piece, *cut), std::back_inserter(pending));
+  if (!has_too_many_tiles(problem)) {
+    const Plan best = cheapest(problem, device, kNoLimit);
+    if (best.scratch_bytes() <= kMaxScratchBytes) return {{problem, best}};
   }
+  std::vector<Piece> pieces{{problem, {}}};
+  for (const Extent extent : choose_cuts(problem, device)) {
+    for (size_t index = pieces.size(); index-- > 0;) {
+      if (pieces[index].problem.*extent == 1) continue;
+      const auto [first, second] = halve(pieces[index].problem, extent);
+      pieces[index].problem = first;
+      pieces.push_back({second, {}});
+    }
+  }
+  for (Piece& piece : pieces) piece.plan = cheapest(piece.problem, device, kMaxScratchBytes);
   return pieces;
 }
 

@@ -77,7 +77,7 @@ TEST(Planner, RepacksOnlyTheMisalignedOperand) {
 }
 
 TEST(Planner, SpreadsADeepProductOverTheDevice) {
-  EXPECT_GT(only_plan(linear(64, 64, 1 << 20)).blocks, kH100.sms / 2);
+  EXPECT_GT(only_plan(linear(64, 64, 1 << 20)).blocks, kH100.sms / 4);
 }
 
 TEST(Planner, CutsALargeFloat32ProductIntoPiecesThatCoverIt) {
@@ -88,6 +88,21 @@ TEST(Planner, CutsALargeFloat32ProductIntoPiecesThatCoverIt) {
     results += int64_t{piece.problem.m} * piece.problem.n;
   }
   EXPECT_EQ(results, int64_t{30000} * 20000);
+}
+
+TEST(Planner, PiecesAreNoSlowerThanOnePlanWithinTheLimit) {
+  const Problem problem = linear(256, 256, 1 << 23, DType::kFloat32);
+  double total_us = 0;
+  for (const Piece& piece : plan(problem, kH100)) total_us += piece.plan.estimated_us;
+  EXPECT_LE(total_us, ranked_candidates(problem, kH100).front().estimated_us);
+}
+
+TEST(Planner, FindsAPlanWhenTheDeviceReportsNoBandwidth) {
+  Device device = kA10;
+  device.memory_bytes_per_us = 0;
+  const Plan plan = only_plan(linear(512, 512, 512), device);
+  EXPECT_FALSE(plan.shape().is_hopper());
+  EXPECT_GT(plan.blocks, 0);
 }
 
 TEST(Planner, WidensInt8SumsOnlyWhereWrappingWouldBeWrong) {

@@ -94,8 +94,9 @@ CUTLASS_EXT_DEVICE void copy_async_wait() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kInFlight) : "memory");
 }
 
+// Into L2 alone, which is safe while the previous kernel is still writing.
 CUTLASS_EXT_DEVICE void prefetch(const void* address) {
-  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 }  // namespace cutlass_ext::arch

@@ -35,6 +35,16 @@ struct RepairFlags {
   int columns = 0;
   int inner_batches = 0;
 
+  static RepairFlags of(const Problem& problem, void* memory) {
+    return {static_cast<uint8_t*>(memory), ceil_div(problem.m, kFragmentRows),
+            ceil_div(problem.n, kNarrowFragment), problem.inner_batches};
+  }
+
+  static int64_t bytes_for(const Problem& problem) {
+    const RepairFlags flags = of(problem, nullptr);
+    return problem.batches() * flags.rows * flags.columns;
+  }
+
   CUTLASS_EXT_HOST_DEVICE uint8_t& at(BatchCoord batch, int row, int column) const {
     return data[((batch.outer * inner_batches + batch.inner) * rows + row) * columns + column];
   }

@@ -77,6 +77,7 @@ struct KernelConfig : ArithmeticTypes<kArithmeticValue> {
   static constexpr KernelShape kShape{kArithmeticValue, kScheduleValue, kRows, kColumns};
   static constexpr Arithmetic kArithmetic = kArithmeticValue;
   static constexpr Schedule kSchedule = kScheduleValue;
+  static constexpr bool kPromotes = kShape.promotes();
   static constexpr int kTileM = kRows;
   static constexpr int kTileN = kColumns;
   static constexpr int kTileK = kShape.tile_k();

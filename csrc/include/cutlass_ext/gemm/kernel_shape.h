@@ -44,6 +44,9 @@ struct KernelShape {
     return is_hopper() && arithmetic == Arithmetic::kFloat32;
   }
 
+  // Whether the Hopper kernel adds each stage's sums to a second set.
+  constexpr bool promotes() const { return splits_float32() || arithmetic == Arithmetic::kFp8; }
+
   constexpr int element_bytes() const {
     switch (arithmetic) {
       case Arithmetic::kFloat32:

@@ -21,14 +21,20 @@ CUTLASS_EXT_DEVICE void take_rows(const Params& params, int64_t first_row, int64
 #pragma unroll
   for (int i = 0; i < kRowsInFlight; ++i) {
     if (!is_inside(i)) continue;
-    const Bits* gradient = static_cast<const Bits*>(params.gradient) + first + i * step;
-    if (params.saved == nullptr) {
-      gradients[i] = *gradient;
+    const T* line = static_cast<const T*>(params.gradient) +
+                    (first_row + i * kLanesDown) * params.gradient_row_stride;
+    if (params.gradient_repeats) {
+      T copies[kWidth];
+#pragma unroll
+      for (T& copy : copies) copy = *line;
+      memcpy(&gradients[i], copies, sizeof(copies));
     } else {
-      // Nothing reads these again, so they leave L2 to the result, which two products will read.
-      gradients[i] = __ldcs(gradient);
-      saved[i] = __ldcs(static_cast<const Bits*>(params.saved) + first + i * step);
+      // What nothing reads again leaves L2 to the result, which two products will read.
+      const auto* gradient = reinterpret_cast<const Bits*>(line + column);
+      gradients[i] = params.saved != nullptr ? __ldcs(gradient) : *gradient;
     }
+    if (params.saved != nullptr)
+      saved[i] = __ldcs(static_cast<const Bits*>(params.saved) + first + i * step);
   }
 #pragma unroll
   for (int i = 0; i < kRowsInFlight; ++i) {

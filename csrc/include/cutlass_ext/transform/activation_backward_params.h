@@ -9,7 +9,8 @@ inline constexpr int kLanesAcross = 8;
 inline constexpr int kLanesDown = 32;
 inline constexpr int kRowsInFlight = 4;
 
-// The matrices are contiguous [rows, columns] of one dtype. A block takes `slice_rows` rows.
+// The matrices are [rows, columns] of one dtype, and all but the gradient are contiguous. A block
+// takes `slice_rows` rows.
 struct Params {
   const void* gradient = nullptr;
   const void* saved = nullptr;  // ReLU's result, or another activation's argument.
@@ -17,6 +18,8 @@ struct Params {
   void* sums = nullptr;         // [slices, columns], or null.
   int64_t rows = 0;
   int64_t slice_rows = 0;
+  int64_t gradient_row_stride = 0;
+  bool gradient_repeats = false;  // Along its rows, which are contiguous otherwise.
   int columns = 0;
   DType dtype = DType::kFloat32;
   DType sum_dtype = DType::kFloat32;

@@ -79,13 +79,11 @@ class Consumer {
 
   CUTLASS_EXT_DEVICE void multiply(Sums<Config>& sums, Pipeline& pipeline, int k_blocks,
                                    bool has_successor) const {
-    constexpr bool kPromotes =
-        Config::kArithmetic == Arithmetic::kFloat32 || Config::kArithmetic == Arithmetic::kFp8;
-    static_assert(!kPromotes || (kSlabs == 1 && !kPingpong));
+    static_assert(!Config::kPromotes || (kSlabs == 1 && !kPingpong));
     const StageOffsets offsets{first_row_, params_.operands[1].stage_offset};
     visit_form<Config::kArithmetic>(
         params_.operands[0], params_.operands[1], [&]<class Form>(Form) {
-          if constexpr (kPromotes) {
+          if constexpr (Config::kPromotes) {
             promoting_loop<Config, Form>(sums[0], pipeline, offsets, k_blocks, turns_);
           } else {
             accumulating_loop<Config, Form>(sums, pipeline, offsets, k_blocks, [&] {

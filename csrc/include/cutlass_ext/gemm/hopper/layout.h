@@ -9,7 +9,7 @@
 namespace cutlass_ext::hopper {
 
 inline constexpr int kMaxStages = 32;
-inline constexpr int kBarrierBytes = 2 * kMaxStages * sizeof(uint64_t);
+inline constexpr int kBarrierBytes = 2 * sizeof(uint64_t) * kMaxStages;
 inline constexpr int kSwizzleLines = 8;
 
 // Blocks along M share b, blocks along N share a, and blocks along K share a tile.
