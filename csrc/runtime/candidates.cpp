@@ -126,18 +126,16 @@ class Enumerator {
            (shape().tile_n % kNarrowFragment == 0 || problem_.n <= shape().tile_n);
   }
 
-  // A wave should cover a square of the result, or more rows if they stay in L2 between waves.
+  // A square wave would read the least from memory, but one that is half as high and twice as
+  // wide is faster, since neighbouring blocks then share more of their loads.
   int band_rows(int wave_tiles) const {
-    const double height = shape().tile_m * plan_.cluster.m;
-    const double width = shape().tile_n * plan_.cluster.n;
-    const double square = std::sqrt(wave_tiles * width / height);
-    const double cached = static_cast<double>(device_.l2_bytes) / 4 /
-                          (height * std::max(plan_.grid.k_blocks, 1) * kLineBytes);
     // With all of b in L2, whole rows of the result are written together.
-    if (cached * height >= problem_.n) return 1;
-    const int bands =
-        std::max(static_cast<int>(std::lround(plan_.grid.rows / std::max(square, cached))), 1);
-    return ceil_div(plan_.grid.rows, bands);
+    if (int64_t{problem_.n} * plan_.grid.k_blocks <= device_.l2_bytes / 4 / kLineBytes) return 1;
+
+    const double aspect =
+        1.0 * shape().tile_n * plan_.cluster.n / (shape().tile_m * plan_.cluster.m);
+    const auto square = static_cast<unsigned>(std::sqrt(wave_tiles * aspect));
+    return std::min(static_cast<int>(std::bit_floor(std::max(square / 2, 1U))), plan_.grid.rows);
   }
 
   void add_hopper() {
@@ -172,20 +170,19 @@ class Enumerator {
   // Only the tiles of the last, partial wave are split, to fill that wave.
   void add_hopper_splits() {
     const int parts = plan_.cluster.k;
-    const int one_per_sm = device_.resident_clusters.at(plan_.cluster.blocks());
-    const int wave = one_per_sm * plan_.blocks_per_sm;
+    const int wave = device_.resident_clusters.at(plan_.cluster.blocks()) * plan_.blocks_per_sm;
     const int tiles = static_cast<int>(plan_.grid.tiles());
-    if (wave == 0 || (parts > 1 && tiles > wave) || plan_.grid.k_blocks < parts) return;
-    const int band = band_rows(wave);
+    // Large clusters leave multiprocessors idle, which only a single wave can afford. Over several
+    // waves, pairs along N are no better than pairs along M, unless those leave a block over.
+    const bool pairs_along_m = plan_.grid.rows % 2 == 0;
+    const bool needs_one_wave =
+        parts > 1 || plan_.cluster.blocks() > 2 || (plan_.cluster.n > 1 && pairs_along_m);
+    if (wave == 0 || (needs_one_wave && tiles > wave) || plan_.grid.k_blocks < parts) return;
     const auto add = [&](int whole_tiles, int splits) {
-      plan_.order = {band, whole_tiles, splits, parts};
+      plan_.order = {band_rows(wave), whole_tiles, splits, parts};
       plan_.blocks =
           static_cast<int>(std::min<int64_t>(plan_.items(), wave)) * plan_.cluster.blocks();
-      add_hopper_buffers();
-      // Within one wave the order only decides which operand neighbouring blocks share.
-      if (tiles > wave || plan_.grid.rows == 1 || plan_.grid.columns == 1) return;
-      plan_.order.band_rows = band == 1 ? plan_.grid.rows : 1;
-      add_hopper_buffers();
+      tiles > wave ? add_hopper_buffers() : add_one_wave_orders();
     };
     add(parts > 1 ? 0 : tiles, 1);
     const int tail = tiles % wave;
@@ -193,6 +190,16 @@ class Enumerator {
     const int most = std::min(wave / tail, plan_.grid.k_blocks / (2 * parts));
     if (most > 1) add(tiles - tail, most);
     if (most > 3) add(tiles - tail, most / 2);
+  }
+
+  // Within one wave the order only decides which operand neighbouring clusters share. That should
+  // be one that the blocks of a cluster do not share already.
+  void add_one_wave_orders() {
+    const bool has_choice = plan_.grid.rows > 1 && plan_.grid.columns > 1;
+    plan_.order.band_rows = 1;
+    if (!has_choice || plan_.cluster.m >= plan_.cluster.n) add_hopper_buffers();
+    plan_.order.band_rows = plan_.grid.rows;
+    if (has_choice && plan_.cluster.n >= plan_.cluster.m) add_hopper_buffers();
   }
 
   // Room for a whole tile of results lets the stores drain during the next tile, but costs stages.

@@ -1,43 +1,38 @@
-// The direct kernel's part of the cost model: it counts one warp's instructions.
+// The direct kernel's part of the cost model: it weighs one warp's instructions.
 #include <algorithm>
 
-#include "cutlass_ext/epilogue/params.h"
 #include "runtime/cost_model.h"
 
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kDirectLaunchUs = 1.62;
+constexpr double kDirectLaunchUs = 1.25;
 
-constexpr double kSetupInstructions = 83.2;
-constexpr double kRoundInstructions = 27.8;
-constexpr double kCopyInstructionsPerLine = 4.87;
-constexpr double kShiftedCopyInstructions = 194;
+constexpr double kSetupInstructions = 234;
+constexpr double kCopyInstructionsPerLine = 19.8;
+constexpr double kShiftedCopyInstructions = 80.6;
 constexpr double kGatherInstructionsPerElement = 0.5;
-constexpr double kStepInstructions = 69.4;
-constexpr double kReadInstructionsPerRow = 0.401;
-constexpr double kShiftedReadInstructionsPerRow = 0.603;  // For each element of a word.
-constexpr double kTransposedReadInstructionsPerRow = 0.0612;
-constexpr double kMmaInstructionsPerSum = 0.113;
-constexpr double kFmaInstructionsPerSum = 0.163;
-constexpr double kFmaReadCost = 0.323;
-constexpr double kSlabInstructions = 106;
-constexpr double kStoreInstructionsPerColumn = 1.53;
-constexpr double kDrainInstructionsPerColumn = 11.2;
-constexpr double kIntegerInstructionsPerColumn = 13.2;
-constexpr double kTermInstructions = 81.8;
-constexpr double kMemberInstructions = 5.2;
+constexpr double kStepInstructions = 13.4;
+constexpr double kReadInstructionsPerRow = 0.899;
+constexpr double kShiftedReadInstructionsPerRow = 0.473;  // For each element of a word.
+constexpr double kTransposedReadInstructionsPerRow = 0.28;
+constexpr double kMmaInstructionsPerSum = 0.0221;
+constexpr double kFmaInstructionsPerSum = 0.233;
+constexpr double kFmaReadCost = 0.391;
+constexpr double kSlabInstructions = 139;
+constexpr double kStoreInstructionsPerColumn = 0.752;
+constexpr double kDrainInstructionsPerColumn = 12.2;
+constexpr double kIntegerInstructionsPerColumn = 4.02;
+constexpr double kTermInstructions = 102;
+constexpr double kMemberInstructions = 20.1;
 
-constexpr double kCyclesPerInstruction = 1.72;  // Of a warp that has a scheduler to itself.
-constexpr double kIssueCycles = 0.364;          // Of a multiprocessor, for each instruction.
-constexpr double kRoundLatencyCycles = 138;
-constexpr double kBlockCycles = 39.4;
-constexpr double kDirectL2BytesPerCycle = 81.4;  // Of a multiprocessor, when all load.
-constexpr double kDirectSmBytesPerCycle = 182;
-constexpr double kContentionCycles = 0.231;
-constexpr double kLineOverheadBytes = 272;
-constexpr double kDirectMemoryCost = 1.4;
-constexpr double kShortLineMemoryCost = 0.147;  // More, where lines are shorter than a cache line.
+constexpr double kCyclesPerInstruction = 1.68;  // Of a warp that has a scheduler to itself.
+constexpr double kIssueCycles = 0.281;          // Of a multiprocessor, for each instruction.
+constexpr double kRoundLatencyCycles = 302;
+constexpr double kDirectL2BytesPerCycle = 114;  // Of a multiprocessor.
+constexpr double kLineOverheadBytes = 207;
+constexpr double kDirectMemoryCost = 1.69;
+constexpr double kShortLineMemoryCost = 0.581;  // More, where lines are shorter than a cache line.
 
 struct OperandCost {
   double copy = 0;  // Instructions a round.
@@ -92,8 +87,7 @@ double direct_kernel_us(const Problem& problem, const Plan& plan, const Device& 
       shape.tile_m * shape.tile_n *
       (uses_fma ? kFmaInstructionsPerSum
                 : kMmaInstructionsPerSum * (shape.arithmetic == Arithmetic::kFp8 ? 4 : 1));
-  const double round = kRoundInstructions + a.copy + b.copy +
-                       steps * (kStepInstructions + a.read + b.read + arithmetic);
+  const double round = a.copy + b.copy + steps * (kStepInstructions + a.read + b.read + arithmetic);
   const double k_blocks = 1.0 * plan.grid.k_blocks / plan.order.splits;
   const double rounds = std::ceil(std::ceil(k_blocks) / plan.team_size);
   const double slabs = ceil_div(std::min(shape.tile_m, problem.m), kFragmentRows);
@@ -109,21 +103,11 @@ double direct_kernel_us(const Problem& problem, const Plan& plan, const Device& 
        rounds * slowest(kCyclesPerInstruction * round, kRoundLatencyCycles) + kRoundLatencyCycles);
   const double issue = items * kIssueCycles *
                        (plan.team_size * kSetupInstructions + k_blocks * round + slabs * finish);
-  const double item_bytes = k_blocks * (a.bytes + b.bytes);
-  const double intake = items * item_bytes / kDirectSmBytesPerCycle;
-  const double l2 =
-      static_cast<double>(plan.items()) * item_bytes / (kDirectL2BytesPerCycle * device.sms);
-  // One slice of L2 answers everyone who reads a cache line.
-  const double contention =
-      kContentionCycles * kLineBytes *
-      std::max(plan.grid.columns / a.line_bytes, plan.grid.rows / b.line_bytes);
+  const double l2 = items * k_blocks * (a.bytes + b.bytes) / kDirectL2BytesPerCycle;
   const double line_bytes = problem.m > problem.n ? a.line_bytes : b.line_bytes;
   const double memory = memory_us(problem, plan, device) *
                         (kDirectMemoryCost + kShortLineMemoryCost * (1 - line_bytes / kLineBytes));
-  return kDirectLaunchUs +
-         slowest(
-             slowest(latency, issue, intake, l2, blocks * kBlockCycles, contention) / kCyclesPerUs,
-             memory);
+  return kDirectLaunchUs + slowest(slowest(latency, issue, l2) / kCyclesPerUs, memory);
 }
 
 }  // namespace cutlass_ext::runtime

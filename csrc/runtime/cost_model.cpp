@@ -5,21 +5,22 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kReadEfficiency = 0.946;  // Of the data sheet's bandwidth.
-constexpr double kWriteEfficiency = 1.38;
-constexpr double kCachedResultShare = 0.0826;  // Of L2, whose write-back overlaps the next kernel.
+// The time of a byte, against one at the data sheet's bandwidth. L2 absorbs part of the writes.
+constexpr double kReadCost = 0.893;
+constexpr double kWriteCost = 0.802;
+constexpr double kCachedCopyShare = 0.219;  // Of L2.
 
-constexpr double kRepackLaunchUs = 2.23;
-constexpr double kTransposeLaunchUs = 0.0236;
-constexpr double kRepackTraffic = 2.49;  // For each byte of the copy.
-constexpr double kTransposeTraffic = 2.24;
-constexpr double kSplitTraffic = 2.49;
+// The same for each byte of a copy.
+constexpr double kRealignCost = 1.9;
+constexpr double kTransposeCost = 2.44;
+constexpr double kSplitCost = 0.786;  // A factor on those two.
+constexpr double kRepackLaunchUs = 2.49;
 
-constexpr double kReductionLaunchUs = 1.48;
-constexpr double kReductionUsPerDoubling = 0.51;  // Of the number of splits.
-constexpr double kReductionBytesPerUs = 2.18e6;
+constexpr double kReductionLaunchUs = 1.42;
+constexpr double kReductionUsPerDoubling = 0.509;  // Of the number of splits.
+constexpr double kReductionBytesPerUs = 2.12e6;
 
-constexpr double kRepairLaunchUs = 1.13;
+constexpr double kRepairLaunchUs = 2.1;
 
 double stored_bytes(const Operand& operand, const Problem& problem) {
   const TensorView& view = operand.view;
@@ -30,21 +31,15 @@ double stored_bytes(const Operand& operand, const Problem& problem) {
 }
 
 double repack_us(const Problem& problem, const Plan& plan, const Device& device) {
-  double bytes = 0;
-  bool transposes = false;
-  const auto add = [&](const Operand& operand, const OperandPlan& copy) {
-    if (copy.repack == Repack::kNo) return;
-    const bool turns = copy.packing(operand, problem).transposes();
-    const double traffic = turns ? kTransposeTraffic : kRepackTraffic;
-    bytes += static_cast<double>(copy.scratch_bytes) *
-             (copy.repack == Repack::kSplit ? traffic * kSplitTraffic / kRepackTraffic : traffic);
-    transposes |= turns;
+  const auto traffic = [&](const Operand& operand, const OperandPlan& copy) {
+    return static_cast<double>(copy.scratch_bytes) *
+           (copy.repack == Repack::kSplit ? kSplitCost : 1) *
+           (copy.packing(operand, problem).transposes() ? kTransposeCost : kRealignCost);
   };
-  add(problem.operand_a(), plan.a);
-  add(problem.operand_b(), plan.b);
-  if (bytes == 0) return 0;
-  return kRepackLaunchUs + (transposes ? kTransposeLaunchUs : 0) +
-         bytes / device.memory_bytes_per_us;
+  if (plan.a.repack == Repack::kNo && plan.b.repack == Repack::kNo) return 0;
+  return kRepackLaunchUs +
+         (traffic(problem.operand_a(), plan.a) + traffic(problem.operand_b(), plan.b)) /
+             device.memory_bytes_per_us;
 }
 
 double reduction_us(const Problem& problem, const Plan& plan) {
@@ -64,12 +59,11 @@ double memory_us(const Problem& problem, const Plan& plan, const Device& device)
     // A copy that has just been made is still in L2, as far as it fits.
     if (copy.repack == Repack::kNo) return stored_bytes(operand, problem);
     return std::max(0.0, static_cast<double>(copy.scratch_bytes) -
-                             kCachedResultShare * static_cast<double>(device.l2_bytes));
+                             kCachedCopyShare * static_cast<double>(device.l2_bytes));
   };
   const double result = stored_bytes({problem.out, problem.m, problem.n}, problem);
-  return ((read(problem.operand_a(), plan.a) + read(problem.operand_b(), plan.b)) /
-              kReadEfficiency +
-          result * (problem.preactivation ? 2 : 1) / kWriteEfficiency) /
+  return ((read(problem.operand_a(), plan.a) + read(problem.operand_b(), plan.b)) * kReadCost +
+          result * (problem.preactivation ? 2 : 1) * kWriteCost) /
          device.memory_bytes_per_us;
 }
 

@@ -1,8 +1,8 @@
 // Predicts how long a plan takes, from the problem and the device's properties.
 //
 // Each estimate is the slowest of a few bounds: issue rate, latency, bandwidth, power. The
-// constants are the hardware's rates, fitted by least squares to the output of
-// `python -m benchmarks.planner --json` on random problems. All times are microseconds.
+// constants were fitted together to the plans' times on an H100, as `python -m benchmarks.planner`
+// reports them, so each is an effective rate rather than the data sheet's.
 #pragma once
 
 #include <cmath>

@@ -7,24 +7,23 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kThinLaunchUs = 1.21;
-constexpr double kThinBlockLatencyCycles = 35.3;
-constexpr double kThinRoundLatencyCycles = 694;
-constexpr double kThinCyclesPerDoubling = 52.3;  // Of the threads that share a row.
+constexpr double kThinLaunchUs = 0.944;
+constexpr double kThinRoundLatencyCycles = 667;
+constexpr double kThinCyclesPerDoubling = 98.7;  // Of the threads that share a row.
 constexpr double kThinTermCycles = 200;
 
 // Cycles of a multiprocessor.
-constexpr double kThinBlockCycles = 197;
-constexpr double kThinWarpCycles = 8.98;
-constexpr double kLoneColumnRoundCycles = 52.8;
-constexpr double kSharedRoundCycles = 49.6;
-constexpr double kCyclesPerTouchedLine = 0.851;
+constexpr double kThinBlockCycles = 177;
+constexpr double kThinWarpCycles = 63.1;
+constexpr double kLoneColumnRoundCycles = 47.5;
+constexpr double kSharedRoundCycles = 42.2;
+constexpr double kCyclesPerTouchedLine = 1.37;
 
-constexpr double kThinL2BytesPerCycle = 40.2;
-constexpr double kStridedFetchCost = 0.469;
-constexpr double kThinLoadCycles = 4.32;
-constexpr double kThinMemoryCost = 1.25;
-constexpr double kShortRunMemoryCost = 2.61;  // More, where a block reads less than a cache line.
+constexpr double kThinL2BytesPerCycle = 67.8;
+constexpr double kStridedFetchCost = 0.621;
+constexpr double kThinLoadCycles = 2.44;
+constexpr double kThinMemoryCost = 1.45;
+constexpr double kShortRunMemoryCost = 0.0969;  // More, where a block reads less than a cache line.
 
 constexpr int kSectorBytes = 32;
 
@@ -56,10 +55,10 @@ double thin_kernel_us(const Problem& problem, const Plan& plan, const Device& de
 
   const double blocks = ceil_div(plan.blocks, device.sms);
   const double waves = std::max(blocks / plan.blocks_per_sm, 1.0);
-  const double latency = waves * (kThinBlockLatencyCycles + rounds * kThinRoundLatencyCycles +
-                                  loads * lines * kThinLoadCycles +
-                                  kThinCyclesPerDoubling * std::log2(plan.team_size) +
-                                  kThinTermCycles * EpilogueParams(problem).term_count);
+  const double latency =
+      waves * (rounds * kThinRoundLatencyCycles + loads * lines * kThinLoadCycles +
+               kThinCyclesPerDoubling * std::log2(plan.team_size) +
+               kThinTermCycles * EpilogueParams(problem).term_count);
   const double round = columns == 1 ? kLoneColumnRoundCycles : kSharedRoundCycles;
   const double issue =
       blocks * (kThinBlockCycles + plan.warps * (kThinWarpCycles + rounds * round));

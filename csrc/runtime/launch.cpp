@@ -6,7 +6,6 @@
 #include "cutlass_ext/gemm/direct/params.h"
 #include "cutlass_ext/gemm/thin/params.h"
 #include "kernels/entries.h"
-#include "runtime/knob.h"
 
 namespace cutlass_ext::runtime {
 namespace {
@@ -30,7 +29,7 @@ direct::Params direct_params(const Problem& problem, const KernelShape& shape) {
   const BatchCoord last_batch{problem.outer_batches - 1, problem.inner_batches - 1};
   params.a = {problem.operand_a(), shape.tile_m, last_batch};
   params.b = {problem.operand_b(), shape.tile_n, last_batch};
-  params.a.through_l1 = params.b.through_l1 = knob("K_CA", 1);
+
   params.k = problem.k;
   params.epilogue = EpilogueParams(problem);
   return params;

@@ -1,7 +1,7 @@
 // Repacks operands as planned, encodes the tensor maps and launches the Hopper kernel.
 #include "cutlass_ext/gemm/hopper/params.h"
 #include "kernels/entries.h"
-#include "runtime/knob.h"
+
 #include "runtime/launch.h"
 
 namespace cutlass_ext::runtime {
@@ -71,7 +71,7 @@ class OperandEncoder {
     if (is_read_once && tensor_.rows * tensor_.columns * element_bytes() > device.l2_bytes / 8) {
       operand_.policy = hopper::kEvictFirst;
     }
-    operand_.early_k_blocks = knob("K_EARLY", plan_.starts_early(device.sms) ? kEarlyKBlocks : 0);
+    operand_.early_k_blocks = plan_.starts_early(device.sms) ? kEarlyKBlocks : 0;
   }
 
   hopper::TileBoxes boxes_for(int rows, int last_map) {
@@ -135,9 +135,8 @@ void launch_hopper(const Problem& problem, const Plan& plan, const EpilogueParam
   }
   params.cluster = plan.cluster;
   params.shared = plan.shared;
-  TileOrder order = plan.order;
-  order.band_rows = knob("K_BAND", order.band_rows);
-  params.scheduler = {plan.grid, order};
+
+  params.scheduler = {plan.grid, plan.order};
   params.stores_by_tma = plan.stores_by_tma;
   params.finishes_lightly = plan.finishes_lightly(epilogue);
   params.is_shallow = plan.is_shallow(problem);

@@ -77,14 +77,11 @@ CUTLASS_EXT_DEVICE void store_matrices(void* row, uint32_t m0, uint32_t m1, uint
 }
 
 // Fills 16 bytes of shared memory: the first `bytes` from `source`, the rest with zeros.
-CUTLASS_EXT_DEVICE void copy_async(void* destination, const void* source, int bytes,
-                                   bool through_l1) {
-  asm volatile(
-      "{.reg .pred p; setp.ne.b32 p, %3, 0;\n"
-      "@p cp.async.ca.shared.global [%0], [%1], 16, %2;\n"
-      "@!p cp.async.cg.shared.global [%0], [%1], 16, %2;}" ::"r"(shared_address(destination)),
-      "l"(source), "r"(bytes), "r"(int{through_l1})
-      : "memory");
+// It goes through L1, or a small operand that every warp reads would queue at one slice of L2.
+CUTLASS_EXT_DEVICE void copy_async(uint32_t destination, const void* source, int bytes) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(destination), "l"(source),
+               "r"(bytes)
+               : "memory");
 }
 
 CUTLASS_EXT_DEVICE void copy_async_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
@@ -92,6 +89,15 @@ CUTLASS_EXT_DEVICE void copy_async_commit() { asm volatile("cp.async.commit_grou
 template <int kInFlight>
 CUTLASS_EXT_DEVICE void copy_async_wait() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kInFlight) : "memory");
+}
+
+// A predicated store. Written as `if`, it would become a branch around its address arithmetic.
+template <class Bits>
+CUTLASS_EXT_DEVICE void store_if(bool condition, Bits* address, Bits value) {
+  asm volatile(
+      "{.reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.b%3 [%1], %2;}" ::"r"(int{condition}),
+      "l"(address), "r"(uint32_t{value}), "n"(8 * sizeof(Bits))
+      : "memory");
 }
 
 // Into L2 alone, which is safe while the previous kernel is still writing.

@@ -11,6 +11,8 @@ namespace cutlass_ext {
 // lane and a constant, which costs one instruction an access.
 template <class Result, int kMaxWidth>
 struct Panel {
+  using Bits = UnsignedOfSize<sizeof(Result)>;
+
   static constexpr int kSize = sizeof(Result);
   static constexpr int kWidth = kMaxWidth * kSize < kLineBytes ? kMaxWidth : kLineBytes / kSize;
   static constexpr int kRowBytes = kWidth * kSize;
@@ -57,7 +59,7 @@ struct Panel {
   // Copies the first `rows` x `columns` elements to a view of any alignment and strides.
   CUTLASS_EXT_DEVICE void drain(const TensorView& view, Origin origin, int rows,
                                 int columns) const {
-    Result* corner = view.at<Result>(origin.batch, origin.row, origin.column);
+    Bits* corner = view.at<Bits>(origin.batch, origin.row, origin.column);
     if (view.column_stride == 1) {
       drain_by<(kWidth < kWarpSize ? kWidth : kWarpSize)>(corner, view.row_stride, 1, rows,
                                                           columns);
@@ -69,7 +71,7 @@ struct Panel {
 
   // The warp covers `kAcross` columns at a time, and as many rows as that leaves lanes for.
   template <int kAcross>
-  CUTLASS_EXT_DEVICE void drain_by(Result* corner, int64_t row_stride, int64_t column_stride,
+  CUTLASS_EXT_DEVICE void drain_by(Bits* corner, int64_t row_stride, int64_t column_stride,
                                    int rows, int columns) const {
     constexpr int kDown = kWarpSize / kAcross;
     constexpr int kSteps = kFragmentRows / kDown * (kWidth / kAcross);
@@ -80,18 +82,18 @@ struct Panel {
     const int own = offset(own_row, own_column);
     const auto row = [](int step) { return step / (kWidth / kAcross) * kDown; };
     const auto column = [](int step) { return step % (kWidth / kAcross) * kAcross; };
-    Result* line = corner + own_row * row_stride + own_column * column_stride;
-    Result* element = line;
+    Bits* line = corner + own_row * row_stride + own_column * column_stride;
+    Bits* element = line;
 #pragma unroll
     for (int first = 0; first < kSteps; first += kInFlight) {
-      Result values[kInFlight];
+      Bits values[kInFlight];
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i)
-        values[i] = *at<Result>(own, row(first + i), column(first + i));
+        values[i] = *at<Bits>(own, row(first + i), column(first + i));
 #pragma unroll
       for (int step = first; step < first + kInFlight; ++step) {
-        if (row(step) < rows - own_row && column(step) < columns - own_column)
-          *element = values[step - first];
+        arch::store_if(row(step) < rows - own_row && column(step) < columns - own_column, element,
+                       values[step - first]);
         element =
             column(step + 1) == 0 ? line += kDown * row_stride : element + kAcross * column_stride;
       }

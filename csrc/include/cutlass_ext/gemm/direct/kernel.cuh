@@ -36,30 +36,40 @@ CUTLASS_EXT_DEVICE void compute_item(const Params& params, const Team& team, int
   team.finish<Config>(tile, params.epilogue, origin, params.partials, work.partial_slot);
 }
 
+// Small tiles are bound by latency, so they give up registers for more warps.
 template <class Config>
-__global__ void __launch_bounds__(kMaxWarps* kWarpSize,
-                                  Config::kTileM* Config::kTileN <= 256 ? 2 : 1)
+inline constexpr int kBlocksPerSm = Config::kTileM > 16          ? 1
+                                    : Config::kElementBytes == 2 ? 3
+                                                                 : 2;
+
+template <class Config>
+__global__ void __launch_bounds__(kMaxThreads, kBlocksPerSm<Config>)
     gemm_kernel(const __grid_constant__ Params params) {
   const Team team(params.teams);
   if (team.index() < params.scheduler.items()) compute_item<Config>(params, team, team.index());
 }
 
-// Recomputes the flagged tiles. Each block looks at 32 flags at a time, and usually finds none.
+// Recomputes the flagged tiles. Each thread looks at one flag, and usually the block finds none.
 template <class Config>
-__global__ void __launch_bounds__(kMaxWarps* kWarpSize, 1)
+__global__ void __launch_bounds__(kMaxThreads, 1)
     repair_kernel(const __grid_constant__ Params params) {
   const Team team(params.teams);
   const int64_t blocks = gridDim.x;
-  arch::await_previous_kernel();
-  for (int64_t first = blockIdx.x; first < params.scheduler.items(); first += blocks * kWarpSize) {
-    const int64_t item = first + arch::lane_index() * blocks;
+  const auto is_flagged = [&](int64_t item) {
     const TileCoord tile = params.scheduler.coord(static_cast<int>(item));
-    uint32_t flagged =
-        __ballot_sync(~0U, item < params.scheduler.items() &&
-                               params.flags.at(tile.batch, tile.row, tile.column) != 0);
-    for (; flagged != 0; flagged &= flagged - 1) {
-      compute_item<Config>(params, team, static_cast<int>(first + (__ffs(flagged) - 1) * blocks));
-      team.sync();
+    return item < params.scheduler.items() &&
+           params.flags.at(tile.batch, tile.row, tile.column) != 0;
+  };
+  arch::await_previous_kernel();
+  for (int64_t first = blockIdx.x; first < params.scheduler.items();
+       first += blocks * kMaxThreads) {
+    if (!__syncthreads_or(is_flagged(first + threadIdx.x * blocks))) continue;
+    for (int64_t start = first; start < first + blocks * kMaxThreads; start += blocks * kWarpSize) {
+      uint32_t flagged = __ballot_sync(~0U, is_flagged(start + arch::lane_index() * blocks));
+      for (; flagged != 0; flagged &= flagged - 1) {
+        compute_item<Config>(params, team, static_cast<int>(start + (__ffs(flagged) - 1) * blocks));
+        team.sync();
+      }
     }
   }
 }

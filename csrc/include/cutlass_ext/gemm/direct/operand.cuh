@@ -76,15 +76,16 @@ class StagedOperand {
   // Starts copying `depth` elements of each row, from `first_k`. Zeros follow them.
   CUTLASS_EXT_DEVICE void load(char* stage, int first_k, int depth) const {
     if (!params_.is_contiguous) return gather(stage, first_k, depth);
+    const uint32_t address = arch::unhoistable(static_cast<int>(arch::shared_address(stage)));
     visit_either<Major::kDepth, Major::kRows>(params_.major == Major::kDepth, [&](auto major) {
-      copy<major.value>(lines_of(major.value, stage, first_k, depth));
+      copy<major.value>(lines_of(major.value, address, first_k, depth));
     });
   }
 
   // The copy leaves out the lines whose last chunk would pass the end of the operand.
   CUTLASS_EXT_DEVICE void load_last_lines(char* stage, int first_k, int depth) const {
     if (!reaches_end_) return;
-    const Lines range = lines_of(params_.major, stage, first_k, depth);
+    const Lines range = lines_of(params_.major, 0, first_k, depth);
     const StageLayout layout = StageLayout::of(params_.major, kRows, kSize);
 #pragma unroll 1
     for (int line = range.copied; line < range.count; ++line) {
@@ -117,7 +118,7 @@ class StagedOperand {
 
  private:
   struct Lines {
-    char* stage;
+    uint32_t stage;
     const char* source;
     int count;
     int padded_count;  // The lines from `count` up to here become zeros.
@@ -125,7 +126,7 @@ class StagedOperand {
     int copied = count;
   };
 
-  CUTLASS_EXT_DEVICE Lines lines_of(Major major, char* stage, int first_k, int depth) const {
+  CUTLASS_EXT_DEVICE Lines lines_of(Major major, uint32_t stage, int first_k, int depth) const {
     Lines range = major == Major::kDepth ? Lines{stage, origin_ + int64_t{first_k} * kSize, rows_,
                                                  rows_, depth * kSize}
                                          : Lines{stage, origin_ + first_k * pitch(), depth,
@@ -149,6 +150,13 @@ class StagedOperand {
     constexpr StageLayout kLayout = StageLayout::of(kMajor, kRows, kSize);
     constexpr int kChunks = kLayout.line_bytes / kChunkBytes;
     const int lane = arch::unhoistable(arch::lane_index());
+    if constexpr (kMajor == Major::kDepth) {
+      // Short lines take half as many copies.
+      constexpr int kFew = kChunks / 2;
+      if (range.bytes <= (is_misaligned() ? kFew / 2 : kFew) * kChunkBytes) {
+        return copy_chunks<kMajor, kWarpSize / kFew>(range, lane / kFew, lane % kFew * kChunkBytes);
+      }
+    }
     copy_chunks<kMajor, kWarpSize / kChunks>(range, lane / kChunks, lane % kChunks * kChunkBytes);
     if (is_misaligned()) copy_chunks<kMajor, kWarpSize>(range, lane, kLayout.line_bytes);
   }
@@ -159,7 +167,7 @@ class StagedOperand {
     constexpr StageLayout kLayout = StageLayout::of(kMajor, kRows, kSize);
     // Lines this far apart are aligned alike, and so share their arithmetic.
     constexpr int kPeriod = kStep * kSize > kChunkBytes ? kStep : kChunkBytes / kSize;
-    char* const destination = range.stage + first_line * kLayout.pitch() + offset;
+    const uint32_t destination = range.stage + first_line * kLayout.pitch() + offset;
 #pragma unroll
     for (int phase = 0; phase < kPeriod && phase < kLayout.lines; phase += kStep) {
       const char* start = range.source + (first_line + phase) * pitch() + offset;
@@ -170,10 +178,11 @@ class StagedOperand {
       if (phase == 0) arch::await_previous_kernel();
 #pragma unroll
       for (int line = phase; line < kLayout.lines; line += kPeriod, start += kPeriod * pitch()) {
+        if (line >= kFragmentRows && line % kFragmentRows < kPeriod && line >= range.padded_count)
+          break;
         const bool is_padding = kMajor == Major::kRows && line >= range.count - first_line;
         if (line < (is_padding ? range.padded_count : range.copied) - first_line) {
-          arch::copy_async(destination + line * kLayout.pitch(), start, is_padding ? 0 : wanted,
-                           params_.through_l1);
+          arch::copy_async(destination + line * kLayout.pitch(), start, is_padding ? 0 : wanted);
         }
       }
     }

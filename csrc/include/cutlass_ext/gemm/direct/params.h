@@ -9,6 +9,7 @@
 namespace cutlass_ext::direct {
 
 inline constexpr int kMaxWarps = 8;
+inline constexpr int kMaxThreads = kMaxWarps * kWarpSize;
 inline constexpr int kPanelBytes = kFragmentRows * kLineBytes;
 
 // One operand's part of a warp's stage. Each line has a spare chunk, which holds what a
@@ -31,7 +32,7 @@ struct OperandParams {
   TensorView lines;  // Its rows are the operand's lines.
   Major major = Major::kDepth;
   bool is_contiguous = true;
-  bool through_l1 = true;
+
   int stage_bytes = 0;
   uintptr_t chunks_end = 0;  // Where the operand's last whole chunk ends.
 
