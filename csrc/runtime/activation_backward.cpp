@@ -13,7 +13,7 @@ namespace pass = cutlass_ext::activation_backward;
 constexpr int kBlocksPerSm = 2;
 constexpr int kRowsPerRound = pass::kLanesDown * pass::kRowsInFlight;
 // Up to here a block's rounds take less time than a second launch for the sums would.
-constexpr int kMaxUnslicedRows = 3 * kRowsPerRound;
+constexpr int kMaxUnslicedRows = 2 * kRowsPerRound;
 
 bool is_aligned(const pass::Params& params) {
   const auto bits = [](const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); };

@@ -126,16 +126,18 @@ class Enumerator {
            (shape().tile_n % kNarrowFragment == 0 || problem_.n <= shape().tile_n);
   }
 
-  // A square wave would read the least from memory, but one that is half as high and twice as
-  // wide is faster, since neighbouring blocks then share more of their loads.
+  // A wave should cover a square of the result, or more rows if they stay in L2 between waves.
   int band_rows(int wave_tiles) const {
+    const double height = shape().tile_m * plan_.cluster.m;
+    const double width = shape().tile_n * plan_.cluster.n;
+    const double square = std::sqrt(wave_tiles * width / height);
+    const double cached = static_cast<double>(device_.l2_bytes) / 4 /
+                          (height * std::max(plan_.grid.k_blocks, 1) * kLineBytes);
     // With all of b in L2, whole rows of the result are written together.
-    if (int64_t{problem_.n} * plan_.grid.k_blocks <= device_.l2_bytes / 4 / kLineBytes) return 1;
-
-    const double aspect =
-        1.0 * shape().tile_n * plan_.cluster.n / (shape().tile_m * plan_.cluster.m);
-    const auto square = static_cast<unsigned>(std::sqrt(wave_tiles * aspect));
-    return std::min(static_cast<int>(std::bit_floor(std::max(square / 2, 1U))), plan_.grid.rows);
+    if (cached * height >= problem_.n) return 1;
+    const int bands =
+        std::max(static_cast<int>(std::lround(plan_.grid.rows / std::max(square, cached))), 1);
+    return ceil_div(plan_.grid.rows, bands);
   }
 
   void add_hopper() {
@@ -173,8 +175,9 @@ class Enumerator {
     const int wave = device_.resident_clusters.at(plan_.cluster.blocks()) * plan_.blocks_per_sm;
     const int tiles = static_cast<int>(plan_.grid.tiles());
     // Large clusters leave multiprocessors idle, which only a single wave can afford. Over several
-    // waves, pairs along N are no better than pairs along M, unless those leave a block over.
-    const bool pairs_along_m = plan_.grid.rows % 2 == 0;
+    // waves, pairs along N only pay where pairs along M leave a block over, and cannot keep
+    // alternating warpgroups fed.
+    const bool pairs_along_m = plan_.grid.rows % 2 == 0 || shape().schedule == Schedule::kPingpong;
     const bool needs_one_wave =
         parts > 1 || plan_.cluster.blocks() > 2 || (plan_.cluster.n > 1 && pairs_along_m);
     if (wave == 0 || (needs_one_wave && tiles > wave) || plan_.grid.k_blocks < parts) return;
@@ -186,7 +189,8 @@ class Enumerator {
     };
     add(parts > 1 ? 0 : tiles, 1);
     const int tail = tiles % wave;
-    if (tail == 0 || !can_split()) return;
+    // A last, short item would leave one of two alternating warpgroups idle.
+    if (tail == 0 || !can_split() || shape().schedule == Schedule::kPingpong) return;
     const int most = std::min(wave / tail, plan_.grid.k_blocks / (2 * parts));
     if (most > 1) add(tiles - tail, most);
     if (most > 3) add(tiles - tail, most / 2);

@@ -6,33 +6,33 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kDirectLaunchUs = 1.25;
+constexpr double kDirectLaunchUs = 1.09;
 
-constexpr double kSetupInstructions = 234;
-constexpr double kCopyInstructionsPerLine = 19.8;
-constexpr double kShiftedCopyInstructions = 80.6;
+constexpr double kSetupInstructions = 188;
+constexpr double kCopyInstructionsPerLine = 13.4;
+constexpr double kShiftedCopyInstructions = 109;
 constexpr double kGatherInstructionsPerElement = 0.5;
-constexpr double kStepInstructions = 13.4;
-constexpr double kReadInstructionsPerRow = 0.899;
-constexpr double kShiftedReadInstructionsPerRow = 0.473;  // For each element of a word.
-constexpr double kTransposedReadInstructionsPerRow = 0.28;
-constexpr double kMmaInstructionsPerSum = 0.0221;
-constexpr double kFmaInstructionsPerSum = 0.233;
-constexpr double kFmaReadCost = 0.391;
-constexpr double kSlabInstructions = 139;
-constexpr double kStoreInstructionsPerColumn = 0.752;
-constexpr double kDrainInstructionsPerColumn = 12.2;
-constexpr double kIntegerInstructionsPerColumn = 4.02;
-constexpr double kTermInstructions = 102;
-constexpr double kMemberInstructions = 20.1;
+constexpr double kStepInstructions = 18.3;
+constexpr double kReadInstructionsPerRow = 1.08;
+constexpr double kShiftedReadInstructionsPerRow = 0.513;  // For each element of a word.
+constexpr double kTransposedReadInstructionsPerRow = 0.37;
+constexpr double kMmaInstructionsPerSum = 0.0233;
+constexpr double kFmaInstructionsPerSum = 0.208;
+constexpr double kFmaReadCost = 0.56;
+constexpr double kSlabInstructions = 140;
+constexpr double kStoreInstructionsPerColumn = 0.771;
+constexpr double kDrainInstructionsPerColumn = 8.91;
+constexpr double kIntegerInstructionsPerColumn = 3.35;
+constexpr double kTermInstructions = 103;
+constexpr double kMemberInstructions = 24.5;
 
-constexpr double kCyclesPerInstruction = 1.68;  // Of a warp that has a scheduler to itself.
-constexpr double kIssueCycles = 0.281;          // Of a multiprocessor, for each instruction.
-constexpr double kRoundLatencyCycles = 302;
-constexpr double kDirectL2BytesPerCycle = 114;  // Of a multiprocessor.
-constexpr double kLineOverheadBytes = 207;
-constexpr double kDirectMemoryCost = 1.69;
-constexpr double kShortLineMemoryCost = 0.581;  // More, where lines are shorter than a cache line.
+constexpr double kCyclesPerInstruction = 1.87;  // Of a warp that has a scheduler to itself.
+constexpr double kIssueCycles = 0.319;          // Of a multiprocessor, for each instruction.
+constexpr double kRoundLatencyCycles = 316;
+constexpr double kDirectL2BytesPerCycle = 120;  // Of a multiprocessor.
+constexpr double kLineOverheadBytes = 188;
+constexpr double kDirectMemoryCost = 1.57;
+constexpr double kShortLineMemoryCost = 0.649;  // More, where lines are shorter than a cache line.
 
 struct OperandCost {
   double copy = 0;  // Instructions a round.

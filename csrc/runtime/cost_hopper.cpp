@@ -7,74 +7,70 @@ namespace cutlass_ext::runtime {
 namespace {
 
 // Once a launch. A start is late if the blocks find no room beside the previous kernel's.
-constexpr double kLaunchUs = 0.786;
-constexpr double kLateStartUs = 0.408;
-constexpr double kLateClusterUs = 0.0741;
-constexpr double kSquareClusterUs = 0.34;
-constexpr double kUsPerBlock = 0.000819;
-constexpr double kClearUsPerStage = 0.119;
-constexpr double kExchangeUsPerPart = 0.191;
-constexpr double kExchangeBytesPerUs = 25600;
+constexpr double kLaunchUs = 0.884;
+constexpr double kLateStartUs = 0.445;
+constexpr double kLateClusterUs = 0.0325;
+constexpr double kSquareClusterUs = 0.37;
+constexpr double kUsPerBlock = 0.000612;
+constexpr double kClearUsPerStage = 0.128;
+constexpr double kExchangeUsPerPart = 0.177;
+constexpr double kExchangeBytesPerUs = 29200;
 
 // For each stage.
-constexpr double kStageCycles = 233;
-constexpr double kLoadLatencyCycles = 2210;
-constexpr double kMulticastLatencyCycles = 160;
-constexpr double kLineCycles = 0.135;
-constexpr double kSplitCycles = 494;
-constexpr double kPromotionCycles = 82.1;
-constexpr double kPromotionCyclesPerColumn = 2.16;
-constexpr double kTensorCost = 1.06;
+constexpr double kStageCycles = 214;
+constexpr double kLoadLatencyCycles = 1860;
+constexpr double kMulticastLatencyCycles = 142;
+constexpr double kLineCycles = 0.142;
+constexpr double kSplitCycles = 500;
+constexpr double kPromotionCycles = 78.6;
+constexpr double kPromotionCyclesPerColumn = 1.9;
+constexpr double kTensorCost = 1.07;
 
 // What a multiprocessor takes in a cycle. Loads that neighbouring blocks repeat are coalesced.
-constexpr double kSquareMulticastBytes = 95.7;
-constexpr double kMulticastBytes = 47.1;
-constexpr double kCoalescedBytes = 165;
-constexpr double kLoneBytes = 61;
-constexpr double kCoalescedBytesInCluster = 142;
-constexpr double kLoneBytesInCluster = 63;
+constexpr double kSquareMulticastBytes = 114;
+constexpr double kMulticastBytes = 60.1;
+constexpr double kCoalescedBytes = 144;
+constexpr double kLoneBytes = 64.3;
+constexpr double kCoalescedBytesInCluster = 97.6;
+constexpr double kLoneBytesInCluster = 59.2;
 // What L2 gives each multiprocessor in a cycle, when all of them load.
-constexpr double kL2Bytes = 38.7;
-constexpr double kL2BytesInCluster = 59.8;
+constexpr double kL2Bytes = 47.3;
+constexpr double kL2BytesInCluster = 56.5;
 
 // Surcharges, as shares. Pairs that share rows of `a` take in their loads more slowly.
-constexpr double kSharedRowsCost = 0.0833;
+constexpr double kSharedRowsCost = 0.11;
 
-constexpr double kStraddlingCost = 0.175;
-constexpr double kCoalescedRereadCost = 1.46;
-constexpr double kLoneRereadCost = 0.639;
-constexpr double kClusterRereadCost = 0.0418;
-constexpr double kNarrowStoreCost = 0.276;
-constexpr double kCrowdedStoreCost = 0.0987;
-constexpr double kIdleMemoryCost = 0.228;
-constexpr double kLateMemoryCost = 0.204;
-constexpr double kPairedEpilogueCost = 0.534;
+constexpr double kStraddlingCost = 0.184;
+constexpr double kCoalescedRereadCost = 1.29;
+constexpr double kLoneRereadCost = 0.732;
+constexpr double kClusterRereadCost = 0.0336;
+constexpr double kNarrowStoreCost = 0.265;
+constexpr double kCrowdedStoreCost = 0.117;
+constexpr double kIdleMemoryCost = 0.173;
+constexpr double kLateMemoryCost = 0.166;
+constexpr double kPairedEpilogueCost = 0.437;
 
 // A warp's epilogue.
-constexpr double kTileCycles = 737;
-constexpr double kLightCyclesPerByte = 2.83;
-constexpr double kAffineCyclesPerColumn = 2.18;
-constexpr double kPieceCycles = 666;
-constexpr double kFullCyclesPerColumn = 2.12;
-constexpr double kTermCycles = 416;
+constexpr double kTileCycles = 681;
+constexpr double kLightCyclesPerByte = 1.97;
+constexpr double kAffineCyclesPerColumn = 2.38;
+constexpr double kPieceCycles = 669;
+constexpr double kFullCyclesPerColumn = 1.82;
+constexpr double kTermCycles = 396;
 constexpr double kSmoothActivationCyclesPerColumn = 9;
-constexpr double kDrainCyclesPerColumn = 6.13;
-constexpr double kScatterCyclesPerColumn = 10;
-constexpr double kPartialCyclesPerColumn = 11.9;
-constexpr double kUnbufferedBytesPerCycle = 14.5;
-constexpr double kSideBySideEpilogueShare = 1.03;
-
-// About 100 us of 16-bit work lowers the cores' clock, which leaves the loads more time.
-constexpr int kThrottlingProductsPerSm = 1 << 28;
-constexpr double kThrottledFeedShare = 0.6;
+constexpr double kDrainCyclesPerColumn = 5.88;
+constexpr double kScatterCyclesPerColumn = 8.8;
+constexpr double kPartialCyclesPerColumn = 11.5;
+constexpr double kUnbufferedBytesPerCycle = 17.2;
+constexpr double kSideBySideEpilogueShare = 1.06;
 
 // Under a power limit time is energy, here in cycles of one multiprocessor.
 
-constexpr double kTensorEnergy = 0.214;
-constexpr double kInt8TensorEnergy = 0.492;
-constexpr double kLoadEnergyPerByte = 0.000909;
-constexpr double kResultEnergyPerByte = 0.0336;
-constexpr double kMemoryEnergy = 0.73;
+constexpr double kTensorEnergy = 0.195;
+constexpr double kInt8TensorEnergy = 0.353;
+constexpr double kLoadEnergyPerByte = 0.000779;
+constexpr double kResultEnergyPerByte = 0.0366;
+constexpr double kMemoryEnergy = 0.549;
 
 // How the blocks divide an operand.
 struct Sharing {
@@ -205,12 +201,7 @@ class Estimate {
     const double latency = (kLoadLatencyCycles + (multicasts ? kMulticastLatencyCycles : 0)) *
                            waiting_share / (plan_.shared.stages - 1);
 
-    const bool is_throttled = shape_.element_bytes() == 2 &&
-                              1.0 * problem_.m * problem_.n * problem_.k *
-                                      static_cast<double>(problem_.batches()) / device_.sms >
-                                  kThrottlingProductsPerSm;
-    return slowest_overlapping(
-        tensor, one_warp, slowest(intake, l2, latency) * (is_throttled ? kThrottledFeedShare : 1));
+    return slowest_overlapping(tensor, one_warp, slowest(intake, l2, latency));
   }
 
   // `columns` counts those of all the warp's slabs.

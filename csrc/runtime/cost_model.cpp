@@ -6,21 +6,21 @@ namespace cutlass_ext::runtime {
 namespace {
 
 // The time of a byte, against one at the data sheet's bandwidth. L2 absorbs part of the writes.
-constexpr double kReadCost = 0.893;
-constexpr double kWriteCost = 0.802;
-constexpr double kCachedCopyShare = 0.219;  // Of L2.
+constexpr double kReadCost = 0.937;
+constexpr double kWriteCost = 0.839;
+constexpr double kCachedCopyShare = 0.207;  // Of L2.
 
 // The same for each byte of a copy.
-constexpr double kRealignCost = 1.9;
-constexpr double kTransposeCost = 2.44;
-constexpr double kSplitCost = 0.786;  // A factor on those two.
-constexpr double kRepackLaunchUs = 2.49;
+constexpr double kRealignCost = 2.08;
+constexpr double kTransposeCost = 2.46;
+constexpr double kSplitCost = 0.799;  // A factor on those two.
+constexpr double kRepackLaunchUs = 2.2;
 
-constexpr double kReductionLaunchUs = 1.42;
-constexpr double kReductionUsPerDoubling = 0.509;  // Of the number of splits.
-constexpr double kReductionBytesPerUs = 2.12e6;
+constexpr double kReductionLaunchUs = 1.17;
+constexpr double kReductionUsPerDoubling = 0.417;  // Of the number of splits.
+constexpr double kReductionBytesPerUs = 2.14e6;
 
-constexpr double kRepairLaunchUs = 2.1;
+constexpr double kRepairLaunchUs = 2.3;
 
 double stored_bytes(const Operand& operand, const Problem& problem) {
   const TensorView& view = operand.view;

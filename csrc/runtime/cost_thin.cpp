@@ -7,23 +7,23 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kThinLaunchUs = 0.944;
-constexpr double kThinRoundLatencyCycles = 667;
-constexpr double kThinCyclesPerDoubling = 98.7;  // Of the threads that share a row.
+constexpr double kThinLaunchUs = 1.01;
+constexpr double kThinRoundLatencyCycles = 618;
+constexpr double kThinCyclesPerDoubling = 89.8;  // Of the threads that share a row.
 constexpr double kThinTermCycles = 200;
 
 // Cycles of a multiprocessor.
-constexpr double kThinBlockCycles = 177;
-constexpr double kThinWarpCycles = 63.1;
-constexpr double kLoneColumnRoundCycles = 47.5;
-constexpr double kSharedRoundCycles = 42.2;
-constexpr double kCyclesPerTouchedLine = 1.37;
+constexpr double kThinBlockCycles = 158;
+constexpr double kThinWarpCycles = 55.8;
+constexpr double kLoneColumnRoundCycles = 48;
+constexpr double kSharedRoundCycles = 44.5;
+constexpr double kCyclesPerTouchedLine = 1.21;
 
-constexpr double kThinL2BytesPerCycle = 67.8;
-constexpr double kStridedFetchCost = 0.621;
-constexpr double kThinLoadCycles = 2.44;
-constexpr double kThinMemoryCost = 1.45;
-constexpr double kShortRunMemoryCost = 0.0969;  // More, where a block reads less than a cache line.
+constexpr double kThinL2BytesPerCycle = 60;
+constexpr double kStridedFetchCost = 0.566;
+constexpr double kThinLoadCycles = 3.32;
+constexpr double kThinMemoryCost = 1.38;
+constexpr double kShortRunMemoryCost = 0.0914;  // More, where a block reads less than a cache line.
 
 constexpr int kSectorBytes = 32;
 

@@ -7,7 +7,7 @@ namespace cutlass_ext::activation_backward {
 
 inline constexpr int kLanesAcross = 8;
 inline constexpr int kLanesDown = 32;
-inline constexpr int kRowsInFlight = 4;
+inline constexpr int kRowsInFlight = 8;
 
 // The matrices are [rows, columns] of one dtype, and all but the gradient are contiguous. A block
 // takes `slice_rows` rows.

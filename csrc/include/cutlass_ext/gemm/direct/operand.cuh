@@ -67,6 +67,8 @@ class StagedOperand {
     if (params.is_contiguous) {
       first_shift_ = static_cast<int>(reinterpret_cast<uintptr_t>(origin_) % kChunkBytes);
       shift_step_ = static_cast<int>(pitch()) & (kChunkBytes - 1);
+    }
+    if (params.is_contiguous && params.end % kChunkBytes != 0) {
       reaches_end_ = passes_end(origin_ + (params.major == Major::kDepth
                                                ? (rows_ - 1) * pitch() + int64_t{k} * kSize
                                                : (k - 1) * pitch() + rows_ * kSize));
@@ -139,7 +141,7 @@ class StagedOperand {
   }
 
   CUTLASS_EXT_DEVICE bool passes_end(const char* line_end) const {
-    return reinterpret_cast<uintptr_t>(line_end) > params_.chunks_end;
+    return reinterpret_cast<uintptr_t>(line_end) > params_.end / kChunkBytes * kChunkBytes;
   }
 
   CUTLASS_EXT_DEVICE int64_t pitch() const { return params_.lines.row_stride * kSize; }

@@ -34,7 +34,7 @@ struct OperandParams {
   bool is_contiguous = true;
 
   int stage_bytes = 0;
-  uintptr_t chunks_end = 0;  // Where the operand's last whole chunk ends.
+  uintptr_t end = 0;  // The address after the operand's last element.
 
   OperandParams() = default;
 
@@ -43,10 +43,9 @@ struct OperandParams {
         major(operand.major().value_or(Major::kDepth)),
         is_contiguous(operand.major().has_value()),
         stage_bytes(StageLayout::of(major, tile_rows, size_of(operand.view.dtype)).bytes()),
-        chunks_end((reinterpret_cast<uintptr_t>(operand.view.data) +
-                    (operand.view.offset(last_batch, operand.rows - 1, operand.depth - 1) + 1) *
-                        size_of(lines.dtype)) /
-                   kChunkBytes * kChunkBytes) {}
+        end(reinterpret_cast<uintptr_t>(operand.view.data) +
+            (operand.view.offset(last_batch, operand.rows - 1, operand.depth - 1) + 1) *
+                size_of(lines.dtype)) {}
 };
 
 // A block's warps form teams. A team shares one tile's K, and adds its sums in shared memory.
