@@ -41,7 +41,6 @@ inline constexpr Row kRows[] = {
     {Schedule::kCooperative, 128, 96, kHalf | kFloat32},
     {Schedule::kCooperative, 128, 64, kAll},
     {Schedule::kCooperative, 128, 32, kFloat32},
-
     {Schedule::kPingpong, 128, 128, kHalf | kTf32 | kInt8},
     {Schedule::kPingpong, 64, 256, kHalf},
     {Schedule::kSolo, 64, 128, kHalf | kInt8},

@@ -10,10 +10,8 @@ namespace {
 
 namespace pass = cutlass_ext::activation_backward;
 
-constexpr int kBlocksPerSm = 2;
-constexpr int kRowsPerRound = pass::kLanesDown * pass::kRowsInFlight;
 // Up to here a block's rounds take less time than a second launch for the sums would.
-constexpr int kMaxUnslicedRows = 2 * kRowsPerRound;
+constexpr int kMaxUnslicedRows = 2 * pass::kRowsPerRound;
 
 bool is_aligned(const pass::Params& params) {
   const auto bits = [](const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); };
@@ -31,15 +29,14 @@ int column_groups(const pass::Params& params) {
 }
 
 void launch_slices(const pass::Params& params, int slices, const Context& context) {
-  Queue(context).launch(
-      kernels::activation_backward_entry(params.dtype, is_aligned(params)),
-      {dim3(column_groups(params), slices), pass::kLanesAcross * pass::kLanesDown}, &params);
+  Queue(context).launch(kernels::activation_backward_entry(params.dtype, is_aligned(params)),
+                        {dim3(column_groups(params), slices), pass::kThreads}, &params);
 }
 
 }  // namespace
 
 void backward_through_epilogue(pass::Params params, const Context& context) {
-  const int resident = current_device(context.device).sms * kBlocksPerSm;
+  const int resident = current_device(context.device).sms * pass::kBlocksPerSm;
   const bool is_short = params.sums != nullptr && params.rows <= kMaxUnslicedRows;
   // Whole waves of blocks if there are few groups, and many waves otherwise.
   const int groups = column_groups(params);

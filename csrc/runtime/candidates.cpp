@@ -16,9 +16,7 @@ using hopper::ClusterShape;
 constexpr int kScratchAlignment = 1024;
 constexpr int kDeepestInt32Sum = INT32_MAX / (128 * 128);
 constexpr int kMaxPanels = 8;
-// What the registers of a multiprocessor allow.
-constexpr int kResidentDirectWarps = 16;
-constexpr int kResidentThinThreads = 1024;
+constexpr int kResidentDirectWarps = 16;  // What the registers of a multiprocessor allow.
 
 // Four blocks that share an operand leave too many multiprocessors over, unless they share both.
 constexpr ClusterShape kClusters[] = {{1, 1, 1}, {2, 1, 1}, {1, 2, 1}, {2, 2, 1}, {1, 1, 2},
@@ -289,7 +287,7 @@ class Enumerator {
     for (int threads = kWarpSize; threads <= thin::kMaxThreads; threads *= 2) {
       plan_.team_size = threads / shape().tile_m;
       plan_.warps = threads / kWarpSize;
-      plan_.blocks_per_sm = kResidentThinThreads / threads;
+      plan_.blocks_per_sm = thin::kResidentThreads / threads;
       const auto add = [&](int whole_tiles, int splits) {
         plan_.order = {1, whole_tiles, splits, 1};
         plan_.blocks = static_cast<int>(plan_.items());

@@ -65,7 +65,6 @@ constexpr double kUnbufferedBytesPerCycle = 17.2;
 constexpr double kSideBySideEpilogueShare = 1.06;
 
 // Under a power limit time is energy, here in cycles of one multiprocessor.
-
 constexpr double kTensorEnergy = 0.195;
 constexpr double kInt8TensorEnergy = 0.353;
 constexpr double kLoadEnergyPerByte = 0.000779;

@@ -56,8 +56,8 @@ double reduction_us(const Problem& problem, const Plan& plan) {
 
 double memory_us(const Problem& problem, const Plan& plan, const Device& device) {
   const auto read = [&](const Operand& operand, const OperandPlan& copy) {
-    // A copy that has just been made is still in L2, as far as it fits.
     if (copy.repack == Repack::kNo) return stored_bytes(operand, problem);
+    // A copy that has just been made is still in L2, as far as it fits.
     return std::max(0.0, static_cast<double>(copy.scratch_bytes) -
                              kCachedCopyShare * static_cast<double>(device.l2_bytes));
   };

@@ -1,7 +1,6 @@
 // Repacks operands as planned, encodes the tensor maps and launches the Hopper kernel.
 #include "cutlass_ext/gemm/hopper/params.h"
 #include "kernels/entries.h"
-
 #include "runtime/launch.h"
 
 namespace cutlass_ext::runtime {
@@ -82,7 +81,6 @@ class OperandEncoder {
     }
     const int line = operand_.stage.line_elements;
     const int count = ceil_div(rows, line);
-
     const int last_width = in_chunks(rows) - (count - 1) * line;
     if (last_width == line) last_map = hopper::kFullBoxMap;
     if (count > 1) add_map(hopper::kFullBoxMap, operand_.depth / sharers_, line);

@@ -1,4 +1,4 @@
-// Writes fragments to the result through shared memory, which makes the stores coalesced.
+// Writes fragments to the result: by TMA, from the registers, or coalesced through shared memory.
 #pragma once
 
 #include "cutlass_ext/epilogue/panel.cuh"

@@ -82,6 +82,8 @@ struct KernelConfig : ArithmeticTypes<kArithmeticValue> {
   static constexpr int kTileN = kColumns;
   static constexpr int kTileK = kShape.tile_k();
   static constexpr int kElementBytes = kShape.element_bytes();
+  static constexpr int kSumRows = kShape.sum_rows();
+  static constexpr int kSumColumns = kShape.sum_columns();
   static constexpr int kFragmentColumns = kShape.fragment_columns();
   static constexpr int kConsumerWarpgroups = kShape.consumer_warpgroups();
   static constexpr int kWarpgroupsPerTile = kShape.warpgroups_per_tile();

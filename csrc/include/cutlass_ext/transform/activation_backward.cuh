@@ -57,7 +57,7 @@ CUTLASS_EXT_DEVICE void take_rows(const Params& params, int64_t first_row, int64
 
 // The grid is (groups of columns, slices of rows). A thread reads `kWidth` columns at once.
 template <class T, int kWidth>
-__global__ void __launch_bounds__(kLanesAcross* kLanesDown, 2)
+__global__ void __launch_bounds__(kThreads, kBlocksPerSm)
     gradient_kernel(const __grid_constant__ Params params) {
   constexpr int kBlockColumns = kLanesAcross * kWidth;
   __shared__ float block_sums[kLanesDown][kBlockColumns];
@@ -69,7 +69,7 @@ __global__ void __launch_bounds__(kLanesAcross* kLanesDown, 2)
       first_column + own_column < params.columns ? min(begin + params.slice_rows, params.rows) : 0;
   float sums[kWidth] = {};
   arch::await_previous_kernel();
-  for (int64_t row = begin + thread / kLanesAcross; row < end; row += kLanesDown * kRowsInFlight) {
+  for (int64_t row = begin + thread / kLanesAcross; row < end; row += kRowsPerRound) {
     take_rows<T>(params, row, end, first_column + own_column, sums);
   }
   if (params.sums == nullptr) return;

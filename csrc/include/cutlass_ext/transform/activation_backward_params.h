@@ -8,6 +8,9 @@ namespace cutlass_ext::activation_backward {
 inline constexpr int kLanesAcross = 8;
 inline constexpr int kLanesDown = 32;
 inline constexpr int kRowsInFlight = 8;
+inline constexpr int kRowsPerRound = kLanesDown * kRowsInFlight;
+inline constexpr int kThreads = kLanesAcross * kLanesDown;
+inline constexpr int kBlocksPerSm = 2;
 
 // The matrices are [rows, columns] of one dtype, and all but the gradient are contiguous. A block
 // takes `slice_rows` rows.

@@ -44,24 +44,11 @@ struct Int8Form : DepthMajorForm {
 
 template <int kExponentA, int kExponentB>
 struct Fp8Form : DepthMajorForm {
-  static constexpr char kTypes[] = {'k',
-                                    '3',
-                                    '2',
-                                    '.',
-                                    'f',
-                                    '3',
-                                    '2',
-                                    '.',
-                                    'e',
-                                    '0' + kExponentA,
-                                    'm',
-                                    '7' - kExponentA,
-                                    '.',
-                                    'e',
-                                    '0' + kExponentB,
-                                    'm',
-                                    '7' - kExponentB,
-                                    0};
+  // clang-format off
+  static constexpr char kTypes[] = {'k', '3', '2', '.', 'f', '3', '2',
+                                    '.', 'e', '0' + kExponentA, 'm', '7' - kExponentA,
+                                    '.', 'e', '0' + kExponentB, 'm', '7' - kExponentB, 0};
+  // clang-format on
 };
 
 // `a` is read as float32 and split in registers; `b` arrives as bfloat16 planes.

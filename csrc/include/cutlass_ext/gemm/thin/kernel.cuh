@@ -51,7 +51,7 @@ CUTLASS_EXT_DEVICE void add_products(Quad<float>& sums, const Params& params, co
     }
 #pragma unroll
     for (int j = 0; j < kColumns; ++j) {
-      float sum = 0;  // Apart from the total, which halves the rounding error's growth.
+      float sum = 0;  // Apart from the total, so that rounding errors grow more slowly.
 #pragma unroll
       for (int i = 0; i < kLoads; ++i) {
         sum = fmaf(static_cast<float>(left[i]), static_cast<float>(right[i][j]), sum);
@@ -74,7 +74,7 @@ struct TileWriter {
 };
 
 template <class Config>
-__global__ void __launch_bounds__(kMaxThreads, 2)
+__global__ void __launch_bounds__(kMaxThreads, kResidentThreads / kMaxThreads)
     gemm_kernel(const __grid_constant__ Params params) {
   using T = typename Config::Floats::Default;
   constexpr int kRows = Config::kTileM;
@@ -118,7 +118,7 @@ __global__ void __launch_bounds__(kMaxThreads, 2)
 #pragma unroll 1
   for (int row = warp * kFragmentRows; row < min(kRows, params.epilogue.m - origin.row);
        row += warps * kFragmentRows) {
-    Fragment<float, 8> total{};
+    Fragment<float, Config::kSumColumns> total{};
 #pragma unroll 4
     for (int group = 0; group < groups; ++group) {
 #pragma unroll
@@ -131,8 +131,8 @@ __global__ void __launch_bounds__(kMaxThreads, 2)
       TileWriter<kRows, kColumns> writer;
       epilogue<Config>(total, params.epilogue, origin.shifted(row, 0), writer);
     } else {
-      total.store_partial(partial_at<float>(params.partials, work.partial_slot,
-                                            round_up(kRows, kFragmentRows), 8, row, 0));
+      total.store_partial(partial_at<float>(params.partials, work.partial_slot, Config::kSumRows,
+                                            Config::kSumColumns, row, 0));
     }
   }
 }

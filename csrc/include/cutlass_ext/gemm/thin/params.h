@@ -7,6 +7,7 @@
 namespace cutlass_ext::thin {
 
 inline constexpr int kMaxThreads = 512;
+inline constexpr int kResidentThreads = 1024;  // Of a multiprocessor.
 
 // The elements of `a` that a thread has in flight, for one column and for several.
 inline constexpr int kLoneColumnLoads = 16;
