@@ -7,11 +7,12 @@ from pathlib import Path
 
 from benchmarks import report
 from benchmarks.cases import REGIMES
-from benchmarks.inputs import InputPool
 from benchmarks.measure import Contenders, Measurement, measure_device_time, measure_host_cost
 from benchmarks.runner import run_cases
 from benchmarks.selection import add_case_options, require_gpu, selected_cases
-from benchmarks.workloads import INTERFACES, Product, workload_of
+from benchmarks.workloads import INTERFACES, Workload, workload_of
+from cutlass_ext._measuring.environment import environment
+from cutlass_ext._measuring.inputs import InputPool
 from cutlass_ext.timing import QUICK, DeviceTimer, Method
 
 
@@ -55,12 +56,12 @@ def main() -> int:
     ]
     measurements: list[Measurement] = []
 
-    def run_case(regime: str, workload: Product, pool: InputPool, timer: DeviceTimer) -> str:
+    def run_case(regime: str, workload: Workload, pool: InputPool, timer: DeviceTimer) -> str:
         measure = measure_host_cost if REGIMES[regime].host_cost else measure_device_time
         measurements.append(measure(regime, workload, contenders, pool, timer))
         return report.describe_measurement(measurements[-1])
 
-    print("{gpu}, PyTorch {torch}".format(**report.environment()))
+    print("{gpu}, PyTorch {torch}".format(**environment()))
     print("Columns: our us, the peer's us, its time over ours (and over its own), peer | our plan")
     try:
         failures = run_cases(cases, run_case, method, options.budget)

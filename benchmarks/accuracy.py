@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 import cutlass_ext
-from benchmarks.inputs import allow_tf32
+from cutlass_ext._measuring.inputs import allow_tf32
 
 
 def _wide_range(shape: Sequence[int], device: str) -> Tensor:

@@ -5,37 +5,22 @@ import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-LAYOUTS = ("rc", "rr", "cr", "cc")
+from cutlass_ext._measuring.problem import LAYOUTS, Problem, Shape, parse_shape
+
 LAYOUT_OF_LINEAR = ("rc",)
 HALVES = ("bf16", "f16")
 
 
 @dataclass(frozen=True)
-class Case:
-    m: int
-    n: int
-    k: int
-    batch: int = 0  # 0 for plain matrices.
-    dtype: str = "bf16"
-    layout: str = "rc"  # Of a and b: row- or column-major.
+class Case(Problem):
     workload: str = "product"
     requires_grad: bool = False
 
     def __str__(self) -> str:
-        batch = f"{self.batch}*" if self.batch else ""
-        grad = " grad" if self.requires_grad else ""
-        return f"{batch}{self.m}x{self.n}x{self.k} {self.dtype} {self.layout}{grad}"
+        return super().__str__() + (" grad" if self.requires_grad else "")
 
 
-Shape = tuple[int, ...]  # m, n, k and optionally the batch.
 DrawShape = Callable[[random.Random], Shape]
-
-
-def parse_shape(text: str) -> Shape:
-    """Reads `MxNxK` or `BATCH*MxNxK`."""
-    batch, _, extents = text.rpartition("*")
-    m, n, k = map(int, extents.split("x"))
-    return m, n, k, int(batch or 0)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Times the candidate plans of each problem, to judge the planner and to fit its cost model."""
 
 import argparse
-import functools
 import json
 import statistics
 import sys
@@ -11,15 +10,13 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from benchmarks.cases import REGIMES
-from benchmarks.inputs import InputPool
-from benchmarks.measure import capture_peers, cycled_inputs
-from benchmarks.report import describe_plan
 from benchmarks.runner import run_cases
 from benchmarks.selection import add_case_options, require_gpu, selected_cases
-from benchmarks.workloads import Product
+from benchmarks.workloads import Workload
+from cutlass_ext._measuring.contest import Contest
+from cutlass_ext._measuring.inputs import InputPool
+from cutlass_ext._measuring.plans import Candidates, Plan, describe_plan
 from cutlass_ext.timing import QUICK, DeviceTimer
 
 Record = dict[str, Any]
@@ -30,7 +27,7 @@ _FINALIST_MARGIN = 1.15
 _AFFORDABLE_US = 20
 
 
-def shortlist(plans: Sequence[Record], options: argparse.Namespace) -> list[int]:
+def shortlist(plans: Sequence[Plan], options: argparse.Namespace) -> list[int]:
     """The indices of the cheapest plans overall and of the cheapest plans of each kernel."""
     limit = options.max_estimate * plans[_CHOICE]["estimated_us"] + _AFFORDABLE_US
     seen: Counter[tuple[str, bool]] = Counter()
@@ -45,28 +42,20 @@ def shortlist(plans: Sequence[Record], options: argparse.Namespace) -> list[int]
 
 
 def measure_plans(
-    workload: Product, pool: InputPool, timer: DeviceTimer, options: argparse.Namespace
+    workload: Workload, pool: InputPool, timer: DeviceTimer, options: argparse.Namespace
 ) -> Record:
-    input_sets = cycled_inputs(workload, pool, timer)
-    is_right = workload.checker(input_sets[-1])
-    arguments = workload.gemm_arguments(input_sets[-1])
-    out = arguments["a"].new_empty(workload.result().shape, dtype=workload.result().dtype)
-    plans = [json.loads(plan) for plan in torch.ops.cutlass_ext._plans(out, **arguments)]
-
-    def run_plan(index: int, *inputs: torch.Tensor) -> None:
-        torch.ops.cutlass_ext._gemm_with_plan(
-            out, **workload.gemm_arguments(inputs), candidate=index
-        )
+    contest = Contest(workload, pool, timer)
+    candidates = Candidates(workload, contest.inputs)
+    arguments, plans = workload.gemm_arguments(contest.inputs), candidates.plans
 
     replays, timed = {}, {}
     for index in shortlist(plans, options):
-        out.zero_()  # Or a plan would pass on its predecessor's result.
-        replay = replays[index] = timer.capture(functools.partial(run_plan, index), input_sets)
+        replays[index], correct = contest.capture_candidate(candidates, index)
         timed[index] = {
             **plans[index],
             "index": index,
-            "correct": is_right(out),
-            "rough_us": round(replay.rough_us, 3),
+            "correct": correct,
+            "rough_us": round(replays[index].rough_us, 3),
         }
 
     ranked = sorted(
@@ -77,7 +66,7 @@ def measure_plans(
         for index in ranked[: options.finalists]
         if replays[index].rough_us <= _FINALIST_MARGIN * replays[ranked[0]].rough_us
     }
-    peers = capture_peers(workload, workload.peers(compiled=False), input_sets, is_right, timer)
+    peers = contest.capture_peers(workload.peers())
     times = timer.compare({**{str(index): replays[index] for index in finalists}, **peers})
     for index in finalists:
         timed[index]["us"] = round(times[str(index)], 3)
@@ -88,9 +77,9 @@ def measure_plans(
         **asdict(workload.case),
         "a_strides": arguments["a"].stride(),
         "b_strides": arguments["b"].stride(),
-        "out_dtype": str(out.dtype).removeprefix("torch."),
+        "out_dtype": str(candidates.out.dtype).removeprefix("torch."),
         "epilogue": [name for name in arguments if name not in ("a", "b")],
-        "input_sets": len(input_sets),
+        "input_sets": len(contest.input_sets),
         "candidates": len(plans),
         "peer": peer,
         "peer_us": round(times[peer], 3),
@@ -167,7 +156,7 @@ def main() -> int:
     method = replace(QUICK, rounds=options.rounds, max_input_sets=options.max_input_sets)
     records: list[Record] = []
 
-    def run_case(regime: str, workload: Product, pool: InputPool, timer: DeviceTimer) -> str:
+    def run_case(regime: str, workload: Workload, pool: InputPool, timer: DeviceTimer) -> str:
         records.append({"regime": regime, **measure_plans(workload, pool, timer, options)})
         if options.json:
             with options.json.open("a") as file:

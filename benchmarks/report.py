@@ -7,24 +7,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from benchmarks.cases import REGIMES, WORST_ALLOWED_RATIO
 from benchmarks.measure import Measurement
-
-
-def describe_plan(plan: Mapping[str, Any]) -> str:
-    """The kernel, then T if transposed, c the cluster, s the splits, and what is repacked."""
-    words = [plan["kernel"]]
-    if plan["transposed"]:
-        words.append("T")
-    if max(plan["cluster"]) > 1:
-        words.append("c" + "x".join(map(str, plan["cluster"])))
-    if plan["splits"] > 1:
-        words.append(f"s{plan['splits']}")
-    if plan["repack"]:
-        words.append("repack:" + ",".join(plan["repack"]))
-    return " ".join(words)
+from cutlass_ext._measuring.environment import environment
+from cutlass_ext._measuring.plans import describe_plan
 
 
 def describe_measurement(measurement: Measurement) -> str:
@@ -68,14 +54,6 @@ def summary_table(measurements: Sequence[Measurement]) -> str:
             f"{verdict:6} {row['slow_cases']:5} {row['worst']:5.2f} {row['worst_case']}"
         )
     return "\n".join(lines)
-
-
-def environment() -> dict[str, Any]:
-    return {
-        "gpu": torch.cuda.get_device_name(),
-        "torch": torch.__version__,
-        "cuda": torch.version.cuda,
-    }
 
 
 def write_json(

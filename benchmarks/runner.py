@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 import torch
 
 from benchmarks.cases import Case
-from benchmarks.inputs import InputPool, allow_tf32
-from benchmarks.workloads import Product, workload_of
+from benchmarks.workloads import Workload, workload_of
+from cutlass_ext._measuring.inputs import InputPool, allow_tf32
 from cutlass_ext.timing import DeviceTimer, Method, device_timer
 
 # Takes the regime's name, and returns the case's line of progress.
-RunCase = Callable[[str, Product, InputPool, DeviceTimer], str]
+RunCase = Callable[[str, Workload, InputPool, DeviceTimer], str]
 
 
 def run_cases(

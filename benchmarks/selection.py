@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import torch
 
-from benchmarks.cases import LAYOUTS, REGIMES, Case
-from benchmarks.inputs import DTYPES
+from benchmarks.cases import REGIMES, Case
+from cutlass_ext._measuring.inputs import DTYPES
+from cutlass_ext._measuring.problem import LAYOUTS
 
 
 def add_case_options(parser: argparse.ArgumentParser, regimes: Sequence[str]) -> None:

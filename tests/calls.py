@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
-from benchmarks.inputs import allow_tf32
 
 import cutlass_ext
+from cutlass_ext._measuring.inputs import allow_tf32
 from operands import (
     F32,
     INT8,

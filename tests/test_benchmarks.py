@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 import torch
 from benchmarks.cases import REGIMES, Case
-from benchmarks.inputs import InputPool, Operand
 from benchmarks.workloads import workload_of
 
+from cutlass_ext._measuring.inputs import InputPool, Operand
 from cutlass_ext.timing import Method
 
 

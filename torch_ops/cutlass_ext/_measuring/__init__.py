@@ -1,0 +1,1 @@
+"""What the profiler and the benchmarks share: problems, inputs, peers, plans and the check."""
