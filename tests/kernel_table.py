@@ -5,7 +5,9 @@ import torch
 import cutlass_ext  # noqa: F401 (registers the operators)
 from operands import KINDS
 
-KERNELS = torch.ops.cutlass_ext._kernel_names() if torch.cuda.is_available() else []
+_ALL_KERNELS = torch.ops.cutlass_ext._kernel_names() if torch.cuda.is_available() else []
+GATED_KERNELS = [name for name in _ALL_KERNELS if "_gated_" in name]
+KERNELS = [name for name in _ALL_KERNELS if name not in GATED_KERNELS]
 
 # The smallest K at which a sum of int8 products can overflow int32.
 WIDE_K = 1 << 17

@@ -74,6 +74,11 @@ def scenarios_of(family):
         "shallow_cr": replace(plain, shape=(*MANY_TILES, 21), layout="cr"),
         "few_columns": replace(unaligned, shape=(301, 3, 9001), layout="cc"),
         "dot": replace(fused, shape=(1, 1, 70001)),
+        "light_unaligned": replace(light, shape=RAGGED, placement="unaligned", out_placement="unaligned"),
+        "light_narrow_rows": replace(light, shape=(37, 5, 70), out_placement="unaligned"),
+        "odd_result_pitch": replace(plain, shape=(270, 1031, 11), placement="packed", out_placement="packed"),
+        "unaligned_rr": replace(plain, layout="rr", placement="unaligned"),
+        "unaligned_cc": replace(plain, layout="cc", placement="unaligned"),
         "pairs": replace(fused, shape=(70, 82, 90), out_placement="packed"),
     }
     for other in other_kinds:
@@ -87,6 +92,9 @@ def scenarios_of(family):
         )
     for out_dtype in results:
         scenarios[f"light_{out_dtype}".replace("torch.", "")] = replace(light, out_dtype=out_dtype)
+        scenarios[f"streamed_{out_dtype}".replace("torch.", "")] = replace(
+            light, shape=(70, 603, 90), out_dtype=out_dtype, out_placement="packed"
+        )
     if kind.is_integer:
         scenarios["saturated"] = replace(fused, out_dtype=torch.int8)
     return scenarios

@@ -48,6 +48,20 @@ inline constexpr Row kRows[] = {
     {Schedule::kSolo, 64, 64, kAll & ~kFloat32},
     {Schedule::kSolo, 64, 32, kAll},
     {Schedule::kSolo, 64, 16, kHalf | kInt8},
+    {Schedule::kGated, 128, 256, kHalf},
+    {Schedule::kGated, 128, 192, kHalf},
+    {Schedule::kGated, 128, 160, kHalf},
+    {Schedule::kGated, 128, 128, kHalf},
+    {Schedule::kGated, 128, 64, kHalf},
+    {Schedule::kTiled, 128, 256, kHalf},
+    {Schedule::kTiled, 128, 128, kHalf | kTf32 | kInt8 | kFp8},
+    {Schedule::kTiled, 128, 64, kHalf},
+    {Schedule::kTiled, 128, 32, kHalf | kFloat32 | kInt8},
+    {Schedule::kTiled, 128, 16, kHalf | kFloat32},
+    {Schedule::kTiled, 64, 128, kFloat32},
+    {Schedule::kTiled, 64, 64, kAll},
+    {Schedule::kTiled, 64, 32, kHalf | kFloat32},
+    {Schedule::kTiled, 32, 32, kFloat32},
     {Schedule::kDirect, 64, 32, kHalf | kFloat32 | kInt8},
     {Schedule::kDirect, 64, 16, kHalf | kTf32 | kFp8},
     {Schedule::kDirect, 64, 8, kHalf | kFloat32 | kInt8},
@@ -87,9 +101,9 @@ inline constexpr auto kTable = [] {
 // For example "hopper_bf16_pingpong_128x128".
 inline std::string name_of(const KernelShape& shape) {
   constexpr std::array kArithmetics{"f16", "bf16", "f32", "tf32", "int8", "int8wide", "fp8"};
-  constexpr std::array kFamilies{"thin_", "direct_", "hopper_", "hopper_", "hopper_"};
-  constexpr std::array kSchedules{"", "", "", "pingpong_", "solo_"};
-  return std::string(kFamilies.at(static_cast<size_t>(shape.schedule))) +
+  constexpr std::array kFamilies{"thin_", "direct_", "tiled_"};
+  constexpr std::array kSchedules{"", "", "", "", "pingpong_", "solo_", "gated_"};
+  return std::string(shape.is_hopper() ? "hopper_" : kFamilies.at(static_cast<size_t>(shape.schedule))) +
          kArithmetics.at(static_cast<size_t>(shape.arithmetic)) + "_" +
          kSchedules.at(static_cast<size_t>(shape.schedule)) + std::to_string(shape.tile_m) + "x" +
          std::to_string(shape.tile_n);

@@ -4,6 +4,7 @@
 #include "cutlass_ext/gemm/direct/kernel.cuh"
 #include "cutlass_ext/gemm/hopper/kernel.cuh"
 #include "cutlass_ext/gemm/thin/kernel.cuh"
+#include "cutlass_ext/gemm/tiled/kernel.cuh"
 #include "kernels/entries.h"
 #include "kernels/table.h"
 
@@ -18,6 +19,8 @@ const void* instantiate() {
     return reinterpret_cast<const void*>(&hopper::gemm_kernel<Config>);
   } else if constexpr (kShape.schedule == Schedule::kThin) {
     return reinterpret_cast<const void*>(&thin::gemm_kernel<Config>);
+  } else if constexpr (kShape.schedule == Schedule::kTiled) {
+    return reinterpret_cast<const void*>(&tiled::gemm_kernel<Config>);
   } else {
     return reinterpret_cast<const void*>(&direct::gemm_kernel<Config>);
   }

@@ -1,5 +1,8 @@
 #include "ops/derivatives.h"
 
+#include <ATen/CachedTensorUtils.h>
+#include <ATen/TensorSubclassLikeUtils.h>
+
 #include "ops/matrix_form.h"
 #include "ops/operators.h"
 
@@ -98,6 +101,38 @@ TensorPair epilogue_gradients(at::TensorList grads, const Tensor& slope, MatrixF
   return {activation == Activation::kNone ? grad : through, bias_dtype ? grad_bias : kAbsent};
 }
 
+// Whether the tensor is just its memory: nothing traces, batches or differentiates its uses.
+bool is_plain(const Tensor& tensor) {
+  return tensor.defined() && !at::isTensorSubclassLike(tensor) && !is_differentiated(tensor) &&
+         tensor.is_cuda() && !tensor.is_neg() && !tensor._is_zerotensor() && tensor.is_contiguous() && tensor.numel() > 0;
+}
+
+// Behind a ReLU, the product for a layer's weight can give the epilogue's gradients too. If that is
+// the faster way, this fills in those of `b` and the bias, and turns `grad` into the pre-activation's.
+bool gate_in_product(Tensor& grad, const SavedTensors& saved, const BackwardSettings& settings,
+                     std::array<bool, kInputCount> wanted, std::vector<Tensor>& gradients) {
+  const bool is_layer = settings.activation == Activation::kRelu && settings.a.dimensions >= 2 &&
+                        settings.b.dimensions == 2 && settings.b.column_major != settings.b_is_transposed &&
+                        equals(settings.alpha, 1) && !saved[kSavedScaleA].defined() && !saved[kSavedScaleB].defined();
+  if (!is_layer || !wanted[kInputB] || !is_plain(grad) || !is_plain(saved[kSavedSlope]) || !is_plain(saved[kSavedA])) return false;
+
+  // As in autograd's own accumulation, a gradient that nothing else refers to may be overwritten.
+  const bool is_spare = at::caching::adjusted_use_count(grad) == 1 && grad.storage().use_count() == 1;
+  const at::AutoDispatchBelowADInplaceOrView below_autograd;
+  const auto rows = [](const Tensor& tensor) { return tensor.dim() == 2 ? tensor : tensor.view({-1, tensor.size(-1)}); };
+  const Tensor grad_rows = rows(grad), result = rows(saved[kSavedSlope]), input = rows(saved[kSavedA]);
+  if (!ShouldGate::handle().call(grad_rows, result, input)) return false;
+
+  const bool is_needed = wanted[kInputA] || wanted[kInputC];
+  if (is_needed && !is_spare) grad = grad.new_empty(grad.sizes());
+  const auto [grad_weight, grad_bias] = GatedGemm::handle().call(
+      is_needed ? OptionalTensor(rows(grad)) : std::nullopt, grad_rows, result, input,
+      wanted[kInputBias] ? settings.bias_dtype : std::nullopt, std::nullopt);
+  gradients[kInputB] = settings.b.column_major ? transposed(grad_weight) : grad_weight;
+  if (wanted[kInputBias]) gradients[kInputBias] = grad_bias;
+  return true;
+}
+
 Tensor tangent_of(const Tensor& tensor) {
   return tensor._fw_grad(/*level=*/0).to(tensor.scalar_type());
 }
@@ -137,9 +172,12 @@ std::vector<Tensor> input_gradients(std::vector<Tensor> grads, SavedTensors save
   const MatrixForm form{settings.a.dimensions == 1, settings.b.dimensions == 1};
   std::vector<Tensor> gradients(kInputCount);
   Tensor grad;
-  std::tie(grad, gradients[kInputBias]) =
-      epilogue_gradients(grads, saved[kSavedSlope], form, settings.activation,
-                         wanted[kInputBias] ? settings.bias_dtype : std::nullopt);
+  if (grads.size() == 1 && gate_in_product(grads[0], saved, settings, wanted, gradients)) {
+    grad = grads[0];
+    wanted[kInputB] = false;
+  } else {
+    std::tie(grad, gradients[kInputBias]) = epilogue_gradients(grads, saved[kSavedSlope], form, settings.activation, wanted[kInputBias] ? settings.bias_dtype : std::nullopt);
+  }
   if (!grad.defined()) return gradients;
   grads.clear();
   saved[kSavedSlope].reset();

@@ -1,11 +1,12 @@
 add_library(cutlass_ext_planner STATIC
-  candidates.cpp cost_direct.cpp cost_hopper.cpp cost_model.cpp cost_thin.cpp describe.cpp planner.cpp)
+  candidates.cpp candidates_hopper.cpp cost_direct.cpp cost_hopper.cpp cost_model.cpp cost_thin.cpp
+  cost_tiled.cpp describe.cpp planner.cpp)
 target_include_directories(cutlass_ext_planner PUBLIC ..)
 target_link_libraries(cutlass_ext_planner PUBLIC cutlass_ext_headers)
 
 if(CUTLASS_EXT_CUDA)
   add_library(cutlass_ext_runtime STATIC
-    activation_backward.cpp driver.cpp gemm.cpp launch.cpp launch_hopper.cpp)
+    activation_backward.cpp driver.cpp gemm.cpp launch.cpp launch_hopper.cpp signature.cpp)
   target_link_libraries(cutlass_ext_runtime PUBLIC
     cutlass_ext_planner cutlass_ext_kernels CUDA::cudart_static)
 endif()

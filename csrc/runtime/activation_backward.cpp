@@ -2,8 +2,7 @@
 #include <algorithm>
 
 #include "kernels/entries.h"
-#include "runtime/driver.h"
-#include "runtime/gemm.h"
+#include "runtime/launch.h"
 
 namespace cutlass_ext::runtime {
 namespace {
@@ -28,15 +27,21 @@ int column_groups(const pass::Params& params) {
   return ceil_div(params.columns, pass::kLanesAcross * width);
 }
 
-void launch_slices(const pass::Params& params, int slices, const Context& context) {
-  Queue(context).launch(kernels::activation_backward_entry(params.dtype, is_aligned(params)),
+void launch_slices(const pass::Params& params, int slices, const Queue& queue) {
+  queue.launch(kernels::activation_backward_entry(params.dtype, is_aligned(params)),
                         {dim3(column_groups(params), slices), pass::kThreads}, &params);
 }
 
 }  // namespace
 
+void launch_column_sums(const void* matrix, int rows, int columns, void* sums, DType sum_dtype,
+                        const Queue& queue) {
+  launch_slices({.gradient = matrix, .sums = sums, .rows = rows, .slice_rows = rows, .gradient_row_stride = columns, .columns = columns, .sum_dtype = sum_dtype}, 1, queue);
+}
+
 void backward_through_epilogue(pass::Params params, const Context& context) {
-  const int resident = current_device(context.device).sms * pass::kBlocksPerSm;
+  const Queue queue(context);
+  const int resident = queue.device().sms * pass::kBlocksPerSm;
   const bool is_short = params.sums != nullptr && params.rows <= kMaxUnslicedRows;
   // Whole waves of blocks if there are few groups, and many waves otherwise.
   const int groups = column_groups(params);
@@ -45,20 +50,13 @@ void backward_through_epilogue(pass::Params params, const Context& context) {
   params.slice_rows =
       round_up(std::max<int64_t>(ceil_div(params.rows, wanted), 1), pass::kLanesDown);
   const int slices = std::max(static_cast<int>(ceil_div(params.rows, params.slice_rows)), 1);
-  if (params.sums == nullptr || slices == 1) return launch_slices(params, slices, context);
+  if (params.sums == nullptr || slices == 1) return launch_slices(params, slices, queue);
 
-  void* slice_sums = context.allocate_scratch(sizeof(float) * slices * params.columns);
-  const pass::Params total{.gradient = slice_sums,
-                           .sums = params.sums,
-                           .rows = slices,
-                           .slice_rows = slices,
-                           .gradient_row_stride = params.columns,
-                           .columns = params.columns,
-                           .sum_dtype = params.sum_dtype};
-  params.sums = slice_sums;
-  params.sum_dtype = DType::kFloat32;
-  launch_slices(params, slices, context);
-  launch_slices(total, 1, context);
+  pass::Params sliced = params;
+  sliced.sums = context.allocate_scratch(sizeof(float) * slices * params.columns);
+  sliced.sum_dtype = DType::kFloat32;
+  launch_slices(sliced, slices, queue);
+  launch_column_sums(sliced.sums, slices, params.columns, params.sums, params.sum_dtype, queue);
 }
 
 }  // namespace cutlass_ext::runtime

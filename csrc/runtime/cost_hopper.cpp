@@ -9,7 +9,7 @@ namespace {
 // Once a launch. A start is late if the blocks find no room beside the previous kernel's.
 constexpr double kLaunchUs = 0.884;
 constexpr double kLateStartUs = 0.445;
-constexpr double kLateClusterUs = 0.0325;
+
 constexpr double kSquareClusterUs = 0.37;
 constexpr double kUsPerBlock = 0.000612;
 constexpr double kClearUsPerStage = 0.128;
@@ -25,6 +25,8 @@ constexpr double kSplitCycles = 500;
 constexpr double kPromotionCycles = 78.6;
 constexpr double kPromotionCyclesPerColumn = 1.9;
 constexpr double kTensorCost = 1.07;
+constexpr double kGatedCycles = 560;  // Of shared memory.
+constexpr double kGatedCyclesPerColumn = 3;
 
 // What a multiprocessor takes in a cycle. Loads that neighbouring blocks repeat are coalesced.
 constexpr double kSquareMulticastBytes = 114;
@@ -43,7 +45,7 @@ constexpr double kSharedRowsCost = 0.11;
 constexpr double kStraddlingCost = 0.184;
 constexpr double kCoalescedRereadCost = 1.29;
 constexpr double kLoneRereadCost = 0.732;
-constexpr double kClusterRereadCost = 0.0336;
+
 constexpr double kNarrowStoreCost = 0.265;
 constexpr double kCrowdedStoreCost = 0.117;
 constexpr double kIdleMemoryCost = 0.173;
@@ -53,6 +55,9 @@ constexpr double kPairedEpilogueCost = 0.437;
 // A warp's epilogue.
 constexpr double kTileCycles = 681;
 constexpr double kLightCyclesPerByte = 1.97;
+constexpr double kStreamCycles = 300;
+constexpr double kStreamCyclesPerByte = 1.5;
+constexpr double kStreamCyclesPerColumn = 3;
 constexpr double kAffineCyclesPerColumn = 2.38;
 constexpr double kPieceCycles = 669;
 constexpr double kFullCyclesPerColumn = 1.82;
@@ -85,7 +90,7 @@ struct Traffic {
   double reread_bytes;   // In all: what several clusters read has to reach both halves of L2.
 };
 
-Traffic traffic_of(const Operand& operand, const OperandPlan& copy, const Sharing& sharing,
+Traffic traffic_of(const Operand& operand, const OperandPlan& copy, const Sharing& sharing, int copies,
                    const Problem& problem, const Plan& plan) {
   const KernelShape& shape = plan.shape();
   const bool along_depth = copy.major == Major::kDepth;
@@ -97,15 +102,14 @@ Traffic traffic_of(const Operand& operand, const OperandPlan& copy, const Sharin
   const int depth = std::min(problem.k, shape.tile_k());
   const int rows = std::min(sharing.tile_rows, operand.rows);
   const double row_bytes =
-      depth * (copy.repack == Repack::kSplit ? 2 * kFloat32Planes : shape.element_bytes());
+      copies * depth * (copy.repack == Repack::kSplit ? 2 * kFloat32Planes : shape.element_bytes());
   const double moved_row_bytes = row_bytes * (straddles_cache_lines ? 1 + kStraddlingCost : 1);
   const double lines = along_depth ? rows : ceil_div(rows, shape.tile_k()) * depth;
   const double coalesced_rate = in_cluster ? kCoalescedBytesInCluster : kCoalescedBytes;
   const double lone_rate = in_cluster ? kLoneBytesInCluster : kLoneBytes;
   const double own_rate = sharing.among_neighbours ? coalesced_rate : lone_rate;
   const double multicast_rate = plan.cluster.tiles() > 2 ? kSquareMulticastBytes : kMulticastBytes;
-  const double reread_cost = (sharing.among_neighbours ? kCoalescedRereadCost : kLoneRereadCost) +
-                             (in_cluster ? kClusterRereadCost : 0);
+  const double reread_cost = sharing.among_neighbours ? kCoalescedRereadCost : kLoneRereadCost;
   const double bytes =
       row_bytes * operand.rows * plan.grid.k_blocks * static_cast<double>(problem.batches());
   return {rows * moved_row_bytes / (sharing.receivers > 1 ? multicast_rate : own_rate) +
@@ -124,15 +128,15 @@ class Estimate {
         device_(device),
         epilogue_(problem),
         a_(traffic_of(problem.operand_a(), plan.a,
-                      {shape_.tile_m, plan.cluster.n, plan.grid.columns, plan.order.band_rows == 1},
+                      {shape_.tile_m, plan.cluster.n, plan.grid.columns, plan.order.band_rows == 1}, shape_.is_gated() ? 2 : 1,
                       problem, plan)),
         b_(traffic_of(problem.operand_b(), plan.b,
-                      {shape_.tile_n, plan.cluster.m, plan.grid.rows, plan.order.band_rows > 1},
+                      {shape_.tile_n, plan.cluster.m, plan.grid.rows, plan.order.band_rows > 1}, 1,
                       problem, plan)) {}
 
   double microseconds() const {
-    const double memory =
-        memory_us(problem_, plan_, device_) + repeated_bytes() / device_.memory_bytes_per_us;
+    const int run = streams() ? shape_.tile_n : kLineBytes / result_size();
+ const double memory = memory_us(problem_, plan_, device_) + partial_sector_us(problem_, run, device_) + repeated_bytes() / device_.memory_bytes_per_us;
     const double energy = energy_cycles() / kCyclesPerUs + kMemoryEnergy * memory;
     const double idle_share = std::max(1 - 1.0 * plan_.blocks / device_.sms, 0.0);
     const double memory_cost =
@@ -145,6 +149,7 @@ class Estimate {
 
  private:
   bool starts_late() const { return !plan_.starts_early(device_.sms); }
+  bool streams() const { return plan_.finishes_lightly(epilogue_) && !plan_.stores_by_tma; }
   int slabs() const { return shape_.tile_m / kWarpgroupRows; }
   int result_size() const { return size_of(problem_.out.dtype); }
 
@@ -155,7 +160,7 @@ class Estimate {
 
   double launch_us() const {
     double us = kLaunchUs + kUsPerBlock * plan_.blocks;
-    if (starts_late()) us += kLateStartUs + (plan_.cluster.tiles() > 1 ? kLateClusterUs : 0);
+    if (starts_late()) us += kLateStartUs;
     if (plan_.cluster.tiles() > 2) us += kSquareClusterUs;
     if (plan_.is_shallow(problem_)) us += kClearUsPerStage * plan_.shared.stages;
     if (plan_.cluster.k > 1) {
@@ -171,7 +176,7 @@ class Estimate {
     const double whole_rounds =
         ceil_div(plan_.order.whole_tiles, plan_.blocks / plan_.cluster.blocks());
     const double split_rounds = plan_.split_tiles() > 0 ? 1 : 0;
-    const int piece = ceil_div(plan_.grid.k_blocks, plan_.order.splits * plan_.order.parts);
+    const int piece = ceil_div(plan_.grid.k_blocks, plan_.pieces_of_k());
     const double stages = whole_rounds * plan_.grid.k_blocks + split_rounds * piece;
     const double loops = stages * stage_cycles(stages);
     const double finishes = (whole_rounds + split_rounds - 1) * finish_cycles(false);
@@ -190,7 +195,8 @@ class Estimate {
     const double tensor = blocks_side_by_side() * slabs() * slab_cycles() * kTensorCost;
     const double promotion = kPromotionCycles + kPromotionCyclesPerColumn * shape_.tile_n +
                              (shape_.splits_float32() ? kSplitCycles : 0);
-    const double one_warp = shape_.promotes() ? slab_cycles() + promotion : kStageCycles;
+    const double gated = kGatedCycles + kGatedCyclesPerColumn * shape_.tile_n;
+ const double one_warp = shape_.promotes() ? slab_cycles() + promotion : shape_.is_gated() ? gated : kStageCycles;
     const double intake = blocks_side_by_side() * (a_.intake_cycles + b_.intake_cycles) *
                           (plan_.cluster.n > plan_.cluster.m ? 1 + kSharedRowsCost : 1);
     const double l2 = (a_.l2_bytes + b_.l2_bytes) * plan_.blocks / device_.sms /
@@ -206,8 +212,9 @@ class Estimate {
   // `columns` counts those of all the warp's slabs.
   double epilogue_cycles(double columns) const {
     if (plan_.finishes_lightly(epilogue_)) {
-      return columns * (result_size() * kLightCyclesPerByte +
-                        (epilogue_.is_identity ? 0 : kAffineCyclesPerColumn));
+      const double affine = epilogue_.is_identity ? 0 : kAffineCyclesPerColumn;
+      if (plan_.stores_by_tma) return columns * (result_size() * kLightCyclesPerByte + affine);
+      return kStreamCycles * std::ceil(columns / shape_.tile_n) + columns * (result_size() * kStreamCyclesPerByte + kStreamCyclesPerColumn + affine);
     }
     const double drain =
         kDrainCyclesPerColumn + (problem_.out.column_stride > 1 ? kScatterCyclesPerColumn : 0);
@@ -241,8 +248,9 @@ class Estimate {
     const double result =
         static_cast<double>(problem_.batches()) * problem_.m * problem_.n * result_size();
     const bool is_narrow = shape_.fragment_columns() * result_size() < kLineBytes;
-    return a_.reread_bytes + b_.reread_bytes +
-           result * ((is_narrow ? kNarrowStoreCost : 0) +
+    
+    
+    return a_.reread_bytes + b_.reread_bytes + result * ((is_narrow && !streams() ? kNarrowStoreCost : 0) +
                      (blocks_side_by_side() > 1 ? kCrowdedStoreCost : 0));
   }
 

@@ -17,12 +17,23 @@ double estimate_us(const Problem& problem, const Plan& plan, const Device& devic
 
 // The matrix kernel alone.
 double hopper_kernel_us(const Problem& problem, const Plan& plan, const Device& device);
+double tiled_kernel_us(const Problem& problem, const Plan& plan, const Device& device);
 double direct_kernel_us(const Problem& problem, const Plan& plan, const Device& device);
-
 double thin_kernel_us(const Problem& problem, const Plan& plan, const Device& device);
 
 // Reading the operands and writing the result once.
 double memory_us(const Problem& problem, const Plan& plan, const Device& device);
+
+// The pass over `a` that a gated product saves.
+double gate_pass_us(const Problem& problem, const Device& device);
+
+// Whether some rows of the result begin inside a sector.
+inline bool splits_sectors(const Problem& problem) {
+  return problem.out.row_stride * size_of(problem.out.dtype) % kSectorBytes != 0;
+}
+
+// What writing parts of sectors adds, if each run of `run_columns` is written as one.
+double partial_sector_us(const Problem& problem, int run_columns, const Device& device);
 
 inline constexpr double kCyclesPerUs = 1750;
 

@@ -25,8 +25,6 @@ constexpr double kThinLoadCycles = 3.32;
 constexpr double kThinMemoryCost = 1.38;
 constexpr double kShortRunMemoryCost = 0.0914;  // More, where a block reads less than a cache line.
 
-constexpr int kSectorBytes = 32;
-
 // The cache lines under one load of a warp, which spans `across` rows and `along` steps of K.
 double touched_lines(const Operand& operand, int across, int along) {
   const auto lines = [&](int count, int64_t stride) {

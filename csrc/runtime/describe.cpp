@@ -30,7 +30,7 @@ std::string describe(const Plan& plan, size_t pieces) {
        << shape.tile_m << ", " << shape.tile_n << R"(], "transposed": )" << plan.transposed
        << R"(, "cluster": [)" << plan.cluster.m << ", " << plan.cluster.n << ", " << plan.cluster.k
        << R"(], "splits": )" << plan.order.splits << R"(, "band_rows": )" << plan.order.band_rows
-       << R"(, "team": )" << plan.team_size << R"(, "stages": )" << plan.shared.stages
+       << R"(, "team": )" << plan.team_size << R"(, "stages": )" << plan.stages
        << R"(, "result_buffers": )" << plan.shared.panels << R"(, "blocks": )" << plan.blocks
        << R"(, "blocks_per_sm": )" << plan.blocks_per_sm << R"(, "pieces": )" << pieces
        << R"(, "repack": {)";

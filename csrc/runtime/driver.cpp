@@ -124,15 +124,14 @@ const Device& current_device(int index) {
 }
 
 void Queue::launch(const void* entry, const LaunchShape& shape, const void* params) const {
-  const Device& properties = device();
   thread_local std::set<std::pair<int, const void*>> prepared;
-  if (shape.shared_bytes > kDefaultSharedBytes && !prepared.contains({device_, entry})) {
-    allow_shared_bytes(entry, properties.shared_budget(1));
-    prepared.emplace(device_, entry);
+  if (shape.shared_bytes > kDefaultSharedBytes && !prepared.contains({index_, entry})) {
+    allow_shared_bytes(entry, device_.shared_budget(1));
+    prepared.emplace(index_, entry);
   }
   std::array<cudaLaunchAttribute, 2> attributes{};
   unsigned count = 0;
-  if (properties.has_dependent_launch && may_start_early_) {
+  if (device_.has_dependent_launch && may_start_early_) {
     attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
     attributes[count++].val.programmaticStreamSerializationAllowed = 1;
   }

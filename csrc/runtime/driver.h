@@ -23,22 +23,24 @@ class Queue {
  public:
   // A kernel that starts early waits on whichever multiprocessors are free, reserved ones too.
   explicit Queue(const Context& context)
-      : device_(context.device),
+      : index_(context.device),
+        device_(current_device(context.device)),
         stream_(context.stream),
         may_start_early_(context.reserved_sms == 0) {}
 
-  const Device& device() const { return current_device(device_); }
+  const Device& device() const { return device_; }
 
   // `entry` is a kernel with the one argument `params`, which calls await_previous_kernel().
   void launch(const void* entry, const LaunchShape& shape, const void* params) const;
 
  private:
-  int device_;
+  int index_;
+  const Device& device_;
   cudaStream_t stream_;
   bool may_start_early_;
 };
 
-// A batch of matrices whose rows are contiguous and 16-byte aligned.
+// A batch of matrices whose rows are contiguous. TMA also needs them 16-byte aligned.
 struct MappedTensor {
   TensorView view;
   int64_t rows;

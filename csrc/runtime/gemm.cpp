@@ -2,56 +2,14 @@
 
 #include <algorithm>
 #include <stdexcept>
-#include <string_view>
-#include <unordered_map>
+
 
 #include "runtime/launch.h"
 #include "runtime/planner.h"
+#include "runtime/signature.h"
 
 namespace cutlass_ext::runtime {
 namespace {
-
-constexpr size_t kMaxCachedPlans = 4096;
-
-// Everything about a call that its plan depends on.
-class Signature {
- public:
-  Signature(const Problem& problem, const Context& context) {
-    append({problem.m, problem.n, problem.k, problem.outer_batches, problem.inner_batches});
-    const auto small = [](auto... values) {
-      int64_t packed = 0;
-      ((packed = packed << 8 | static_cast<uint8_t>(values)), ...);
-      return packed;
-    };
-    const EpilogueParams epilogue(problem);
-    append({context.reserved_sms,
-            small(context.device, problem.tf32, problem.activation, epilogue.term_count,
-                  epilogue.is_integer, epilogue.is_identity, epilogue.is_light),
-            small(epilogue.stores_pairs, EpilogueParams(problem.transposed()).is_light)});
-    for (const TensorView* view : {&problem.a, &problem.b, &problem.out, &problem.preactivation}) {
-      append(
-          {view->row_stride, view->column_stride, view->outer_stride, view->inner_stride,
-           small(bool{*view}, view->dtype, reinterpret_cast<uintptr_t>(view->data) % kChunkBytes)});
-    }
-  }
-
-  bool operator==(const Signature&) const = default;
-
-  struct Hash {
-    size_t operator()(const Signature& signature) const {
-      return std::hash<std::string_view>{}(
-          {reinterpret_cast<const char*>(signature.words_.data()), sizeof(signature.words_)});
-    }
-  };
-
- private:
-  void append(std::initializer_list<int64_t> words) {
-    for (const int64_t word : words) words_.at(size_++) = word;
-  }
-
-  std::array<int64_t, 28> words_{};
-  size_t size_ = 0;
-};
 
 Device available(const Context& context) {
   Device device = current_device(context.device);
@@ -76,7 +34,7 @@ char* allocate(const Context& context, int64_t bytes) {
 
 }  // namespace
 
-void gemm(const Problem& original, const Context& context, std::optional<int> candidate) {
+void gemm(const Problem& original, const Context& context, std::optional<int64_t> candidate) {
   const Problem problem = simplified(original);
   const Queue queue(context);
   const auto run = [&](const Plan& plan) {
@@ -91,20 +49,24 @@ void gemm(const Problem& original, const Context& context, std::optional<int> ca
     return run(plans[*candidate]);
   }
 
-  // Planning takes longer than a launch, so each thread remembers its plans.
-  thread_local std::unordered_map<Signature, Plan, Signature::Hash> cache;
+  thread_local Memory<Plan> plans;
   const Signature signature(problem, context);
-  if (const auto found = cache.find(signature); found != cache.end()) return run(found->second);
+  if (const Plan* known = plans.find(signature)) return run(*known);
 
   const std::vector<Piece> pieces = plan(problem, available(context));
-  if (pieces.size() == 1) {
-    if (cache.size() == kMaxCachedPlans) cache.clear();
-    cache.emplace(signature, pieces.front().plan);
-  }
+  if (pieces.front().plan.blocks == 0) throw std::runtime_error("no kernel can apply this gate");
+  if (pieces.size() == 1) plans.remember(signature, pieces.front().plan);
   int64_t bytes = 0;
   for (const Piece& piece : pieces) bytes = std::max(bytes, piece.plan.scratch_bytes());
   char* scratch = allocate(context, bytes);
   for (const Piece& piece : pieces) launch(piece.problem, piece.plan, scratch, queue);
+}
+
+bool should_gate(const Problem& problem, const Context& context) {
+  thread_local Memory<bool> decisions;
+  const Signature signature(problem, context);
+  if (const bool* known = decisions.find(signature)) return *known;
+  return decisions.remember(signature, gating_pays(problem, available(context)));
 }
 
 std::string describe_plan(const Problem& problem, const Context& context) {

@@ -5,6 +5,7 @@
 
 #include "cutlass_ext/gemm/direct/params.h"
 #include "cutlass_ext/gemm/thin/params.h"
+#include "cutlass_ext/gemm/tiled/params.h"
 #include "kernels/entries.h"
 
 namespace cutlass_ext::runtime {
@@ -24,28 +25,73 @@ LaunchShape warps_shape(int blocks, int warps, const direct::Teams& teams) {
   return {dim3(blocks), warps * kWarpSize, warps * teams.warp_bytes};
 }
 
-direct::Params direct_params(const Problem& problem, const KernelShape& shape) {
-  direct::Params params;
-  const BatchCoord last_batch{problem.outer_batches - 1, problem.inner_batches - 1};
-  params.a = {problem.operand_a(), shape.tile_m, last_batch};
-  params.b = {problem.operand_b(), shape.tile_n, last_batch};
+// The operand's lines where the kernel will read them. Sets up `job` if that is a copy.
+MappedTensor locate(const Operand& operand, const OperandPlan& plan, const Problem& problem,
+                    void* scratch, repack::Job& job) {
+  MappedTensor tensor{operand.lines(plan.major), operand.line_count(plan.major),
+                      operand.line_length(plan.major), problem.outer_batches,
+                      problem.inner_batches};
+  if (plan.repack != Repack::kNo) {
+    const repack::Packing packing = plan.packing(operand, problem);
+    job = {packing, scratch};
+    tensor.view = job.destination;
+    tensor.rows = std::max(tensor.rows, packing.packed_lines());
+    tensor.columns = packing.padded_length();
+  }
+  return tensor;
+}
 
-  params.k = problem.k;
-  params.epilogue = EpilogueParams(problem);
+// Makes the copies that the plan asks for.
+std::array<MappedTensor, 2> repack_operands(const Launch& launch, char* scratch) {
+  const auto& [problem, plan, epilogue, partials, queue] = launch;
+  repack::Params params;
+  const std::array operands{
+      locate(problem.operand_a(), plan.a, problem, scratch, params.jobs[0]),
+      locate(problem.operand_b(), plan.b, problem, scratch + plan.a.scratch_bytes, params.jobs[1])};
+  params.first_job_blocks = params.jobs[0].blocks();
+  if (const int blocks = params.first_job_blocks + params.jobs[1].blocks(); blocks > 0) {
+    queue.launch(kernels::repack_entry(plan.shape().element_bytes()), {dim3(blocks), repack::kThreads}, &params);
+  }
+  return operands;
+}
+
+BatchCoord last_batch(const Problem& problem) {
+  return {problem.outer_batches - 1, problem.inner_batches - 1};
+}
+
+void launch_tiled(const Launch& launch, const MappedTensor& a, const MappedTensor& b) {
+  const auto& [problem, plan, epilogue, partials, queue] = launch;
+  const auto copied = [&](const MappedTensor& lines, Major major, int rows) {
+    const TensorView view = major == Major::kDepth ? lines.view : lines.view.transposed();
+    return CopiedOperand({view, rows, launch.problem.k}, major, last_batch(launch.problem));
+  };
+  const tiled::Params params{copied(a, plan.a.major, problem.m), copied(b, plan.b.major, problem.n),
+                             problem.k, plan.stages, {plan.grid, plan.order}, partials, epilogue};
+  queue.launch(kernels::gemm_entry(plan.kernel), {dim3(plan.blocks), tiled::kThreads, plan.shared_bytes}, &params);
+}
+
+direct::Params direct_params(const Problem& problem, const KernelShape& shape, const EpilogueParams& epilogue) {
+  const auto copied = [&](const Operand& operand) {
+    return CopiedOperand(operand, operand.major().value_or(Major::kDepth), last_batch(problem));
+  };
+  direct::Params params{.a = copied(problem.operand_a()), .b = copied(problem.operand_b()), .k = problem.k, .epilogue = epilogue};
+  params.b_offset = PaddedStage::of(params.a.major, shape.tile_m, shape.element_bytes()).bytes();
+  params.stage_bytes = params.b_offset + PaddedStage::of(params.b.major, shape.tile_n, shape.element_bytes()).bytes();
   return params;
 }
 
-void launch_direct(const Problem& problem, const Plan& plan, void* partials, const Queue& queue) {
-  direct::Params params = direct_params(problem, plan.shape());
-  params.teams = teams_of(plan.team_size, plan.warp_bytes);
+void launch_direct(const Launch& launch) {
+  const auto& [problem, plan, epilogue, partials, queue] = launch;
+  direct::Params params = direct_params(problem, plan.shape(), epilogue);
+  params.teams = teams_of(plan.team_size, plan.shared_bytes / plan.warps);
   params.scheduler = {plan.grid, plan.order};
   params.partials = partials;
   queue.launch(kernels::gemm_entry(plan.kernel), warps_shape(plan.blocks, plan.warps, params.teams),
                &params);
 }
 
-void launch_thin(const Problem& problem, const Plan& plan, const EpilogueParams& epilogue,
-                 void* partials, const Queue& queue) {
+void launch_thin(const Launch& launch) {
+  const auto& [problem, plan, epilogue, partials, queue] = launch;
   const thin::Params params{problem.a,
                             problem.b,
                             problem.k,
@@ -58,8 +104,8 @@ void launch_thin(const Problem& problem, const Plan& plan, const EpilogueParams&
                &params);
 }
 
-void launch_reduction(const Plan& plan, const EpilogueParams& epilogue, void* partials,
-                      const Queue& queue) {
+void launch_reduction(const Launch& launch) {
+  const auto& [problem, plan, epilogue, partials, queue] = launch;
   const KernelShape& shape = plan.shape();
   const int across = ceil_div(std::min(shape.tile_n * plan.cluster.n, epilogue.n), kNarrowFragment);
   const int down = ceil_div(std::min(shape.tile_m * plan.cluster.m, epilogue.m), kFragmentRows);
@@ -83,15 +129,18 @@ void launch_reduction(const Plan& plan, const EpilogueParams& epilogue, void* pa
                &params);
 }
 
-void launch_repair(const Problem& problem, const RepairFlags& flags, const Queue& queue) {
+void launch_repair(const Launch& launch) {
+  const auto& [problem, plan, epilogue, partials, queue] = launch;
+  const RepairFlags& flags = epilogue.repair;
   const KernelShape shape = fragment_shape(Arithmetic::kFloat32);
   const TileGrid grid{flags.rows, flags.columns, problem.outer_batches, problem.inner_batches,
                       ceil_div(problem.k, shape.tile_k())};
   const int tiles = static_cast<int>(grid.tiles());
-  direct::Params params = direct_params(problem, shape);
+  direct::Params params = direct_params(problem, shape, epilogue);
+  params.epilogue.repair = {};
   params.teams = teams_of(
       direct::kMaxWarps,
-      direct::Teams::bytes_per_warp(shape, 2 * (params.a.stage_bytes + params.b.stage_bytes)));
+      direct::Teams::bytes_per_warp(shape, 2 * params.stage_bytes));
   params.scheduler = {grid, {.whole_tiles = tiles}};
   params.flags = flags;
   // An odd count spreads a column of flagged tiles over all blocks.
@@ -109,15 +158,17 @@ void launch(const Problem& problem, const Plan& plan, char* scratch, const Queue
   if (plan.repair_flag_bytes > 0) {
     epilogue.repair = RepairFlags::of(oriented, partials + plan.partial_bytes());
   }
-  if (plan.shape().is_hopper()) {
-    launch_hopper(oriented, plan, epilogue, scratch, partials, queue);
-  } else if (plan.shape().schedule == Schedule::kThin) {
-    launch_thin(oriented, plan, epilogue, partials, queue);
+  const Launch launch{oriented, plan, epilogue, partials, queue};
+  if (plan.shape().schedule == Schedule::kThin) {
+    launch_thin(launch);
+  } else if (plan.shape().schedule == Schedule::kDirect) {
+    launch_direct(launch);
   } else {
-    launch_direct(oriented, plan, partials, queue);
+    const auto [a, b] = repack_operands(launch, scratch);
+    (plan.shape().is_hopper() ? launch_hopper : launch_tiled)(launch, a, b);
   }
-  if (plan.order.splits > 1) launch_reduction(plan, epilogue, partials, queue);
-  if (plan.repair_flag_bytes > 0) launch_repair(oriented, epilogue.repair, queue);
+  if (plan.order.splits > 1) launch_reduction(launch);
+  if (plan.repair_flag_bytes > 0) launch_repair(launch);
 }
 
 }  // namespace cutlass_ext::runtime

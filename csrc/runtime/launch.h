@@ -10,9 +10,20 @@ namespace cutlass_ext::runtime {
 // `scratch` holds plan.scratch_bytes().
 void launch(const Problem& problem, const Plan& plan, char* scratch, const Queue& queue);
 
-// The matrix kernel of a Hopper plan, after the repacking that it needs. `problem` is as the
-// kernel sees it.
-void launch_hopper(const Problem& problem, const Plan& plan, const EpilogueParams& epilogue,
-                   char* scratch, void* partials, const Queue& queue);
+// What a matrix kernel is launched with. `problem` is as the kernel sees it.
+struct Launch {
+  const Problem& problem;
+  const Plan& plan;
+  const EpilogueParams& epilogue;
+  void* partials;
+  const Queue& queue;
+};
+
+// `a` and `b` are the operands' lines where the kernel reads them.
+void launch_hopper(const Launch& launch, const MappedTensor& a, const MappedTensor& b);
+
+// Adds up the rows of a contiguous float32 [rows, columns] matrix.
+void launch_column_sums(const void* matrix, int rows, int columns, void* sums, DType sum_dtype,
+                        const Queue& queue);
 
 }  // namespace cutlass_ext::runtime

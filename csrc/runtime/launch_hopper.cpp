@@ -1,4 +1,4 @@
-// Repacks operands as planned, encodes the tensor maps and launches the Hopper kernel.
+// Encodes the tensor maps and launches the Hopper kernel.
 #include "cutlass_ext/gemm/hopper/params.h"
 #include "kernels/entries.h"
 #include "runtime/launch.h"
@@ -7,36 +7,24 @@ namespace cutlass_ext::runtime {
 namespace {
 
 constexpr int kEarlyKBlocks = 3;
+double knob(const char* name, double fallback) { static const bool on = getenv("KNOBS"); const char* v = on ? getenv(name) : nullptr; return v ? atof(v) : fallback; }
 
-// The operand's lines where the kernel will read them. Sets up `job` if that is a copy.
-MappedTensor locate(const Operand& operand, const OperandPlan& plan, const Problem& problem,
-                    void* scratch, repack::Job& job) {
-  MappedTensor tensor{operand.lines(plan.major), operand.line_count(plan.major),
-                      operand.line_length(plan.major), problem.outer_batches,
-                      problem.inner_batches};
-  if (plan.repack != Repack::kNo) {
-    const repack::Packing packing = plan.packing(operand, problem);
-    job = {packing, scratch};
-    tensor.view = job.destination;
-    tensor.rows = std::max(tensor.rows, packing.packed_lines());
-    tensor.columns = packing.padded_length();
-  }
-  return tensor;
+// A product that waits for memory admits its successor late. That one's prefetches then keep the
+// memory busy between the two kernels.
+bool streams(const Plan& plan, const Device& device) {
+  return plan.starts_early(device.sms) && plan.grid.k_blocks > plan.pieces_of_k() * plan.stages && knob("LEAD", 1) > 0;
 }
 
 // Fills in one operand's parameters and tensor maps.
 class OperandEncoder {
  public:
-  OperandEncoder(int index, const MappedTensor& tensor, const Problem& problem, const Plan& plan,
-                 hopper::Params& params)
-      : is_a_(index == 0),
+  OperandEncoder(bool is_a, const MappedTensor& tensor, const Problem& problem, const Plan& plan, hopper::OperandParams& operand, CUtensorMap* maps) : is_a_(is_a),
         tensor_(tensor),
         problem_(problem),
         plan_(plan),
         sharers_(is_a_ ? plan.cluster.n : plan.cluster.m),
         tile_rows_(is_a_ ? plan.shape().tile_m : plan.shape().tile_n),
-        operand_(params.operands[index]),
-        maps_(params.operand_maps[index]) {}
+        operand_(operand), maps_(maps) {}
 
   void encode(const Device& device) {
     operand_.stage = is_a_ ? plan_.a_stage : plan_.b_stage;
@@ -71,6 +59,9 @@ class OperandEncoder {
       operand_.policy = hopper::kEvictFirst;
     }
     operand_.early_k_blocks = plan_.starts_early(device.sms) ? kEarlyKBlocks : 0;
+    if (is_read_once && streams(plan_, device)) {
+      operand_.early_k_blocks = static_cast<int>(knob("PF", 6) * 1e6 / plan_.blocks / (operand_.stage.bytes() / sharers_));
+    }
   }
 
   hopper::TileBoxes boxes_for(int rows, int last_map) {
@@ -105,24 +96,10 @@ class OperandEncoder {
   CUtensorMap* maps_;
 };
 
-}  // namespace
-
-void launch_hopper(const Problem& problem, const Plan& plan, const EpilogueParams& epilogue,
-                   char* scratch, void* partials, const Queue& queue) {
-  const KernelShape& shape = plan.shape();
-  repack::Params repacking;
-  const MappedTensor a = locate(problem.operand_a(), plan.a, problem, scratch, repacking.jobs[0]);
-  const MappedTensor b = locate(problem.operand_b(), plan.b, problem,
-                                scratch + plan.a.scratch_bytes, repacking.jobs[1]);
-  repacking.first_job_blocks = repacking.jobs[0].blocks();
-  if (const int blocks = repacking.first_job_blocks + repacking.jobs[1].blocks(); blocks > 0) {
-    queue.launch(kernels::repack_entry(shape.element_bytes()), {dim3(blocks), repack::kThreads},
-                 &repacking);
-  }
-
-  hopper::Params params{};
-  OperandEncoder(0, a, problem, plan, params).encode(queue.device());
-  OperandEncoder(1, b, problem, plan, params).encode(queue.device());
+void encode(const Launch& launch, const MappedTensor& a, const MappedTensor& b, hopper::Params& params) {
+  const auto& [problem, plan, epilogue, partials, queue] = launch;
+  OperandEncoder(true, a, problem, plan, params.operands[0], params.operand_maps[0]).encode(queue.device());
+  OperandEncoder(false, b, problem, plan, params.operands[1], params.operand_maps[1]).encode(queue.device());
   const int panel_row_bytes = plan.shared.panel_bytes / kFragmentRows;
   for (const int output : {EpilogueParams::kPreactivation, EpilogueParams::kResult}) {
     const TensorView& view = epilogue.outputs[output];
@@ -133,18 +110,50 @@ void launch_hopper(const Problem& problem, const Plan& plan, const EpilogueParam
   }
   params.cluster = plan.cluster;
   params.shared = plan.shared;
-
   params.scheduler = {plan.grid, plan.order};
   params.stores_by_tma = plan.stores_by_tma;
   params.finishes_lightly = plan.finishes_lightly(epilogue);
   params.is_shallow = plan.is_shallow(problem);
+  params.admission_lead = streams(plan, queue.device()) ? 1 + static_cast<int>(knob("LEAD", 1) * 1e6 / plan.blocks / plan.shared.stage_bytes) : 0;
   params.partials = partials;
   params.epilogue = epilogue;
+}
+
+void enqueue(const Launch& launch, const void* params) {
+  const Plan& plan = launch.plan;
   const dim3 cluster(plan.cluster.tiles(), plan.cluster.k);
-  queue.launch(kernels::gemm_entry(plan.kernel),
+  launch.queue.launch(kernels::gemm_entry(plan.kernel),
                {dim3(cluster.x, cluster.y, plan.blocks / plan.cluster.blocks()),
-                shape.hopper_threads(), plan.shared.bytes(), cluster},
-               &params);
+                plan.shape().hopper_threads(), plan.shared.bytes(), cluster},
+               params);
+}
+
+void launch_gated(const Launch& launch, const MappedTensor& a, const MappedTensor& b) {
+  const auto& [problem, plan, epilogue, partials, queue] = launch;
+  const Gate& gate = problem.gate;
+  hopper::GatedParams params{};
+  encode(launch, a, b, params);
+  MappedTensor result = a;
+  result.view = gate.result.transposed();
+  OperandEncoder(true, result, problem, plan, params.gate, params.gate_maps).encode(queue.device());
+  params.gate.stage_offset = plan.a_stage.bytes() + plan.b_stage.bytes();
+  params.gated_a = gate.gated_a;
+  params.k = problem.k;
+  void* pieces = static_cast<char*>(partials) + plan.partial_bytes();
+  params.row_sums = plan.row_sum_bytes > 0 ? TensorView{pieces, 1, problem.m} : gate.row_sums;
+  enqueue(launch, &params);
+  if (plan.row_sum_bytes > 0) {
+    launch_column_sums(pieces, plan.pieces_of_k(), problem.m, gate.row_sums.data, gate.row_sums.dtype, queue);
+  }
+}
+
+}  // namespace
+
+void launch_hopper(const Launch& launch, const MappedTensor& a, const MappedTensor& b) {
+  if (launch.plan.shape().is_gated()) return launch_gated(launch, a, b);
+  hopper::Params params{};
+  encode(launch, a, b, params);
+  enqueue(launch, &params);
 }
 
 }  // namespace cutlass_ext::runtime

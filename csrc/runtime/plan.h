@@ -33,6 +33,7 @@ struct Plan {
   TileOrder order;
   int blocks = 0;
   int blocks_per_sm = 1;
+  int stages = 0;
 
   // The Hopper kernel only.
   hopper::ClusterShape cluster;
@@ -41,22 +42,24 @@ struct Plan {
   hopper::SharedLayout shared;
   bool stores_by_tma = false;
   int64_t repair_flag_bytes = 0;
+  int64_t row_sum_bytes = 0;  // Of a gated product whose K is in pieces.
 
   // The other kernels only.
   int team_size = 1;  // The warps that share a tile's K, or in the thin kernel the threads.
   int warps = 1;
-  int warp_bytes = 0;
+  int shared_bytes = 0;
 
   double estimated_us = 0;
 
   const KernelShape& shape() const { return kernels::kTable[kernel]; }
   int64_t split_tiles() const { return grid.tiles() - order.whole_tiles; }
+  int pieces_of_k() const { return order.splits * order.parts; }
   int64_t items() const { return order.whole_tiles + split_tiles() * order.splits; }
 
   bool is_shallow(const Problem& problem) const { return problem.k < shape().tile_k(); }
 
   bool finishes_lightly(const EpilogueParams& epilogue) const {
-    return epilogue.is_light && stores_by_tma && cluster.k == 1;
+    return epilogue.is_light && cluster.k == 1;
   }
 
   // Whether the blocks find room beside those of an equal kernel that is still running.
@@ -67,9 +70,9 @@ struct Plan {
     return split_tiles() * order.splits * cluster.tiles() * shape().tile_sum_bytes();
   }
 
-  // Scratch holds the copies of a and b, the partial sums and the repair flags, in that order.
+  // Scratch holds the copies of a and b, the partial sums, and the repair flags or row sums.
   int64_t scratch_bytes() const {
-    return a.scratch_bytes + b.scratch_bytes + partial_bytes() + repair_flag_bytes;
+    return a.scratch_bytes + b.scratch_bytes + partial_bytes() + repair_flag_bytes + row_sum_bytes;
   }
 };
 

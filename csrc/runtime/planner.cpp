@@ -5,6 +5,8 @@
 #include <limits>
 #include <optional>
 
+#include "runtime/cost_model.h"
+
 namespace cutlass_ext::runtime {
 namespace {
 
@@ -17,7 +19,7 @@ using Extent = int Problem::*;
 constexpr std::array<Extent, 4> kExtents{&Problem::outer_batches, &Problem::inner_batches,
                                          &Problem::m, &Problem::n};
 
-// The direct kernel needs no scratch, so there is always a plan.
+// The direct kernel needs no scratch, so there is a plan for any problem without a gate.
 Plan cheapest(const Problem& problem, const Device& device, int64_t scratch_limit) {
   Plan best;
 
@@ -103,6 +105,14 @@ std::vector<Plan> ranked_candidates(const Problem& problem, const Device& device
   });
   std::ranges::stable_sort(plans, {}, &Plan::estimated_us);
   return plans;
+}
+
+bool gating_pays(const Problem& problem, const Device& device) {
+  if (has_too_many_tiles(problem)) return false;
+  const Plan gated = cheapest(problem, device, kMaxScratchBytes);
+  Problem plain = problem;
+  plain.gate = {};
+  return gated.blocks > 0 && gated.estimated_us < gate_pass_us(problem, device) + cheapest(plain, device, kMaxScratchBytes).estimated_us;
 }
 
 std::vector<Piece> plan(const Problem& problem, const Device& device) {

@@ -28,6 +28,9 @@ struct Piece {
 // The cheapest plan: in one piece, unless that would pass the scratch limit or 2^30 tiles.
 std::vector<Piece> plan(const Problem& problem, const Device& device);
 
+// Whether a problem's gate can be fused, and that saves time over a pass of its own.
+bool gating_pays(const Problem& problem, const Device& device);
+
 // A JSON object.
 std::string describe(const Plan& plan, size_t pieces = 1);
 

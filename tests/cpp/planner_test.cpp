@@ -34,7 +34,7 @@ void expect_runnable(const Plan& plan, const Device& device) {
   EXPECT_GT(plan.blocks, 0);
   EXPECT_TRUE(std::isfinite(plan.estimated_us));
   if (!plan.shape().is_hopper()) {
-    EXPECT_LE(plan.warps * plan.warp_bytes, device.shared_budget(1));
+    EXPECT_LE(plan.shared_bytes, device.shared_budget(plan.blocks_per_sm));
     return;
   }
   EXPECT_TRUE(device.runs_hopper_kernels);

@@ -76,12 +76,32 @@ CUTLASS_EXT_DEVICE void store_matrices(void* row, uint32_t m0, uint32_t m1, uint
       : "memory");
 }
 
-// Fills 16 bytes of shared memory: the first `bytes` from `source`, the rest with zeros.
-// It goes through L1, or a small operand that every warp reads would queue at one slice of L2.
-CUTLASS_EXT_DEVICE void copy_async(uint32_t destination, const void* source, int bytes) {
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(destination), "l"(source),
-               "r"(bytes)
+inline constexpr char kTransposed[] = ".trans";
+inline constexpr char kAsStored[] = "";
+
+// The reverse of store_matrices. With `kTransposes` each matrix arrives transposed.
+template <bool kTransposes>
+CUTLASS_EXT_DEVICE void load_matrices(const void* row, uint32_t& m0, uint32_t& m1, uint32_t& m2,
+                                      uint32_t& m3) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4%5.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(m0), "=r"(m1), "=r"(m2), "=r"(m3)
+               : "r"(shared_address(row)), "C"(kTransposes ? kTransposed : kAsStored)
                : "memory");
+}
+
+// Fills 16 bytes of shared memory: the first `bytes` from `source`, the rest with zeros.
+// Without `kThroughL1`, a small operand that every warp reads would queue at one slice of L2.
+template <bool kThroughL1>
+CUTLASS_EXT_DEVICE void copy_async(uint32_t destination, const void* source, int bytes) {
+  static constexpr char kCache[] = {'c', kThroughL1 ? 'a' : 'g', '\0'};
+  asm volatile("cp.async.%3.shared.global [%0], [%1], 16, %2;" ::"r"(destination), "l"(source),
+               "r"(bytes), "C"(kCache)
+               : "memory");
+}
+
+// A whole chunk, which takes a fraction of the instructions.
+CUTLASS_EXT_DEVICE void copy_async_if(bool condition, void* destination, const void* source) {
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %0, 0; @p cp.async.cg.shared.global [%1], [%2], 16;}" ::"r"(int{condition}), "r"(shared_address(destination)), "l"(source) : "memory");
 }
 
 CUTLASS_EXT_DEVICE void copy_async_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }

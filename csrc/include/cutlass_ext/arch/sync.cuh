@@ -27,6 +27,23 @@ CUTLASS_EXT_DEVICE const T* unhoistable(const T* pointer) {
   return pointer;
 }
 
+// Or the compiler finds shared memory anew at each use, from a slow special register.
+CUTLASS_EXT_DEVICE char* held_in_register(char* shared) {
+  return static_cast<char*>(__cvta_shared_to_generic(__shfl_sync(~0U, shared_address(shared), 0)));
+}
+
+// Keeps uses of the registers from moving up: out of a loop, or across the wait for a wgmma, which
+// the compiler does not know to be asynchronous.
+CUTLASS_EXT_DEVICE void pin(float& value) { asm volatile("" : "+f"(value)::"memory"); }
+CUTLASS_EXT_DEVICE void pin(int32_t& value) { asm volatile("" : "+r"(value)::"memory"); }
+CUTLASS_EXT_DEVICE void pin(uint32_t& value) { asm volatile("" : "+r"(value)::"memory"); }
+
+template <class T, int kCount>
+CUTLASS_EXT_DEVICE void pin(T (&values)[kCount]) {
+#pragma unroll
+  for (T& value : values) pin(value);
+}
+
 // The shuffle tells the compiler that the value is uniform, which keeps it in a uniform register.
 CUTLASS_EXT_DEVICE int warp_index() {
   return __shfl_sync(~0U, static_cast<int>(threadIdx.x / kWarpSize), 0);
@@ -83,13 +100,24 @@ CUTLASS_EXT_DEVICE void cluster_sync() {
 }
 
 // A kernel may start while its predecessor in the stream still runs. It calls this before it reads
-// or writes global memory, and thereby lets its own successor start. Letting the successor start
-// any sooner only crowds the multiprocessors.
-CUTLASS_EXT_DEVICE void await_previous_kernel() {
+// or writes global memory.
+CUTLASS_EXT_DEVICE void wait_for_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   cudaGridDependencySynchronize();
+#endif
+}
+
+// The successor starts once a thread of every block has called this, or the block has ended.
+CUTLASS_EXT_DEVICE void admit_next_kernel() {
+#if __CUDA_ARCH__ >= 900
   cudaTriggerProgrammaticLaunchCompletion();
 #endif
+}
+
+// Admitting the successor any sooner only crowds the multiprocessors.
+CUTLASS_EXT_DEVICE void await_previous_kernel() {
+  wait_for_previous_kernel();
+  admit_next_kernel();
 }
 
 template <int kRegisters>

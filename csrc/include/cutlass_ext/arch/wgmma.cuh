@@ -1,7 +1,7 @@
 // Hopper's warpgroup matrix instruction, 64 rows by any width in the table below.
 #pragma once
 
-#include "cutlass_ext/common.h"
+#include "cutlass_ext/arch/sync.cuh"
 
 namespace cutlass_ext::arch {
 
@@ -32,18 +32,6 @@ CUTLASS_EXT_DEVICE void wgmma_commit() {
 template <int kInFlight>
 CUTLASS_EXT_DEVICE void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kInFlight) : "memory");
-}
-
-// The compiler does not know that wgmma is asynchronous. This keeps it from moving uses of the
-// registers across a fence or a wait.
-CUTLASS_EXT_DEVICE void pin(float& value) { asm volatile("" : "+f"(value)::"memory"); }
-CUTLASS_EXT_DEVICE void pin(int32_t& value) { asm volatile("" : "+r"(value)::"memory"); }
-CUTLASS_EXT_DEVICE void pin(uint32_t& value) { asm volatile("" : "+r"(value)::"memory"); }
-
-template <class T, int kCount>
-CUTLASS_EXT_DEVICE void pin(T (&values)[kCount]) {
-#pragma unroll
-  for (T& value : values) pin(value);
 }
 
 // clang-format off

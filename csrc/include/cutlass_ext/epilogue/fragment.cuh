@@ -49,11 +49,12 @@ struct Fragment {
     return values[4 * group + 2 * half + neighbour];
   }
 
+  // Columns past the end wrap around.
   template <int kWidth>
   CUTLASS_EXT_DEVICE Fragment<T, kWidth> columns_from(int first_column) const {
     Fragment<T, kWidth> part;
 #pragma unroll
-    for (int i = 0; i < part.kSize; ++i) part.values[i] = values[first_column / 2 + i];
+    for (int i = 0; i < part.kSize; ++i) part.values[i] = values[(first_column / 2 + i) % kSize];
     return part;
   }
 

@@ -8,6 +8,10 @@
 
 namespace cutlass_ext {
 
+// A warp's buffer for a RowStream. Rows have room for their misalignment, and spread over the banks.
+inline constexpr int kRowStreamPitch = kLineBytes + kSectorBytes + kChunkBytes;
+inline constexpr int kRowStreamBytes = kFragmentRows * kRowStreamPitch;
+
 // A factor of the epilogue, in the form for either kind of arithmetic.
 struct Coefficient {
   float real = 1;
@@ -96,8 +100,7 @@ struct EpilogueParams {
         outputs, [&](const TensorView& view) { return !view || has_pairs(view); });
     is_identity = problem.alpha == 1 && term_count == 0 && activation == Activation::kNone &&
                   !problem.preactivation;
-    is_light =
-        is_integer ? is_identity && problem.out.dtype == DType::kInt32 : find_affine_terms(problem);
+    is_light = (problem.out.column_stride == 1 || n == 1) && (is_integer ? is_identity && problem.out.dtype == DType::kInt32 : find_affine_terms(problem));
   }
 
  private:

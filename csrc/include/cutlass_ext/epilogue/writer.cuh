@@ -88,6 +88,8 @@ class ResultWriter {
     }
   }
 
+  CUTLASS_EXT_DEVICE char* staging() const { return staging_; }
+
   // Shared memory must outlive the stores that read it.
   CUTLASS_EXT_DEVICE void finish() const { arch::tma_store_wait<0>(); }
 

@@ -78,6 +78,7 @@ struct KernelConfig : ArithmeticTypes<kArithmeticValue> {
   static constexpr Arithmetic kArithmetic = kArithmeticValue;
   static constexpr Schedule kSchedule = kScheduleValue;
   static constexpr bool kPromotes = kShape.promotes();
+  static constexpr bool kReadsAnyMajor = kShape.reads_any_major();
   static constexpr int kTileM = kRows;
   static constexpr int kTileN = kColumns;
   static constexpr int kTileK = kShape.tile_k();
@@ -87,6 +88,8 @@ struct KernelConfig : ArithmeticTypes<kArithmeticValue> {
   static constexpr int kFragmentColumns = kShape.fragment_columns();
   static constexpr int kConsumerWarpgroups = kShape.consumer_warpgroups();
   static constexpr int kWarpgroupsPerTile = kShape.warpgroups_per_tile();
+  static constexpr int kProducerWarps = kShape.producer_warps();
+  static constexpr bool kIsGated = kShape.is_gated();
   static constexpr int kHopperThreads = kShape.hopper_threads();
 };
 

@@ -18,14 +18,15 @@ enum class Arithmetic : uint8_t {
 enum class Schedule : uint8_t {
   kThin,         // Dot products on the CUDA cores, for a few columns.
   kDirect,       // Every warp loads and multiplies on its own, from any strides.
+  kTiled,        // A block's warps share the stages of one tile, at any alignment.
   kCooperative,  // Hopper: two warpgroups share each tile.
   kPingpong,     // Hopper: two warpgroups take turns, so one's epilogue hides behind the other.
   kSolo,         // Hopper: one warpgroup, in a block small enough to share a multiprocessor.
+  kGated,        // Hopper: cooperative, and `a` passes through ReLU's derivative on its way.
 };
 
 inline constexpr int kWarpgroupThreads = 4 * kWarpSize;
 inline constexpr int kWarpgroupRows = 64;
-inline constexpr int kProducerWarps = 2;
 inline constexpr int kFragmentRows = 16;
 inline constexpr int kFloat32Planes = 3;  // bfloat16 numbers that add up to one float32.
 
@@ -38,7 +39,8 @@ struct KernelShape {
   int tile_m;
   int tile_n;
 
-  constexpr bool is_hopper() const { return schedule > Schedule::kDirect; }
+  constexpr bool is_hopper() const { return schedule > Schedule::kTiled; }
+  constexpr bool is_gated() const { return schedule == Schedule::kGated; }
 
   constexpr bool splits_float32() const {
     return is_hopper() && arithmetic == Arithmetic::kFloat32;
@@ -60,6 +62,11 @@ struct KernelShape {
     }
   }
 
+  // The tensor cores and ldmatrix transpose only 16-bit elements; float32 comes through registers.
+  constexpr bool reads_any_major() const {
+    return element_bytes() == 2 || arithmetic == Arithmetic::kFloat32;
+  }
+
   constexpr int sum_bytes() const { return arithmetic == Arithmetic::kInt8Wide ? 8 : 4; }
   constexpr int tile_k() const { return kLineBytes / element_bytes(); }
 
@@ -77,11 +84,14 @@ struct KernelShape {
   }
 
   constexpr int consumer_warpgroups() const { return schedule == Schedule::kSolo ? 1 : 2; }
-  constexpr int warpgroups_per_tile() const { return schedule == Schedule::kCooperative ? 2 : 1; }
+  constexpr int warpgroups_per_tile() const {
+    return schedule == Schedule::kCooperative || is_gated() ? 2 : 1;
+  }
+  constexpr int producer_warps() const { return is_gated() ? 3 : 2; }
 
   // Registers are traded between whole warpgroups, so trading producers need four warps.
   constexpr int hopper_threads() const {
-    return schedule == Schedule::kSolo ? kWarpgroupThreads + kProducerWarps * kWarpSize
+    return schedule == Schedule::kSolo ? kWarpgroupThreads + producer_warps() * kWarpSize
                                        : 3 * kWarpgroupThreads;
   }
 };

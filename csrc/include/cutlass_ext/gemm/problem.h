@@ -10,6 +10,14 @@ enum class Activation : uint8_t { kNone, kRelu, kGelu, kGeluTanh, kSilu };
 // The largest M, N, K and batch level. Tile coordinates are 32-bit and may overhang the edge.
 inline constexpr int64_t kMaxExtent = (int64_t{1} << 31) - 4096;
 
+// Makes a product the weight gradient of a layer with ReLU: `a` counts as 0 wherever `result` is at
+// most 0. The same launch gives the other two views, which may be absent.
+struct Gate {
+  TensorView result;    // [m, k]
+  TensorView gated_a;   // [m, k]. It may be `a` itself, since gating twice changes nothing.
+  TensorView row_sums;  // [m, 1], of gated_a.
+};
+
 // out = activation(alpha * scale_a * scale_b * (a @ b) + beta * c + bias), for every batch.
 // Every view but `a` and `b` is [m, n]; vectors and scalars broadcast through strides of 0.
 struct Problem {
@@ -26,6 +34,7 @@ struct Problem {
   TensorView scale_a;
   TensorView scale_b;
   TensorView preactivation;  // A second result in out's dtype: the activation's argument.
+  Gate gate;
   double alpha = 1;
   double beta = 1;
   Activation activation = Activation::kNone;

@@ -15,7 +15,7 @@ namespace cutlass_ext::direct {
 template <class Bits, int kRows, Major kMajor, bool kAligned>
 struct StageReader {
   static constexpr int kSize = sizeof(Bits);
-  static constexpr int kPitch = StageLayout::of(kMajor, kRows, kSize).pitch();
+  static constexpr int kPitch = PaddedStage::of(kMajor, kRows, kSize).pitch();
   static constexpr int kPeriod = kChunkBytes / kSize;  // Lines this far apart are aligned alike.
 
   const char* data;
@@ -57,7 +57,7 @@ class StagedOperand {
   static constexpr int kSize = sizeof(Bits);
   static constexpr int kDepth = kLineBytes / kSize;
 
-  CUTLASS_EXT_DEVICE StagedOperand(const OperandParams& params, BatchCoord batch, int row,
+  CUTLASS_EXT_DEVICE StagedOperand(const CopiedOperand& params, BatchCoord batch, int row,
                                    int extent, int k)
       : params_(params),
         origin_(reinterpret_cast<const char*>(params.major == Major::kDepth
@@ -88,7 +88,7 @@ class StagedOperand {
   CUTLASS_EXT_DEVICE void load_last_lines(char* stage, int first_k, int depth) const {
     if (!reaches_end_) return;
     const Lines range = lines_of(params_.major, 0, first_k, depth);
-    const StageLayout layout = StageLayout::of(params_.major, kRows, kSize);
+    const PaddedStage layout = PaddedStage::of(params_.major, kRows, kSize);
 #pragma unroll 1
     for (int line = range.copied; line < range.count; ++line) {
       const char* source = range.source + line * pitch();
@@ -149,7 +149,7 @@ class StagedOperand {
 
   template <Major kMajor>
   CUTLASS_EXT_DEVICE void copy(const Lines& range) const {
-    constexpr StageLayout kLayout = StageLayout::of(kMajor, kRows, kSize);
+    constexpr PaddedStage kLayout = PaddedStage::of(kMajor, kRows, kSize);
     constexpr int kChunks = kLayout.line_bytes / kChunkBytes;
     const int lane = arch::unhoistable(arch::lane_index());
     if constexpr (kMajor == Major::kDepth) {
@@ -166,7 +166,7 @@ class StagedOperand {
   // Copies the chunk at `offset` of every `kStep`-th line.
   template <Major kMajor, int kStep>
   CUTLASS_EXT_DEVICE void copy_chunks(const Lines& range, int first_line, int offset) const {
-    constexpr StageLayout kLayout = StageLayout::of(kMajor, kRows, kSize);
+    constexpr PaddedStage kLayout = PaddedStage::of(kMajor, kRows, kSize);
     // Lines this far apart are aligned alike, and so share their arithmetic.
     constexpr int kPeriod = kStep * kSize > kChunkBytes ? kStep : kChunkBytes / kSize;
     const uint32_t destination = range.stage + first_line * kLayout.pitch() + offset;
@@ -184,7 +184,7 @@ class StagedOperand {
           break;
         const bool is_padding = kMajor == Major::kRows && line >= range.count - first_line;
         if (line < (is_padding ? range.padded_count : range.copied) - first_line) {
-          arch::copy_async(destination + line * kLayout.pitch(), start, is_padding ? 0 : wanted);
+          arch::copy_async<true>(destination + line * kLayout.pitch(), start, is_padding ? 0 : wanted);
         }
       }
     }
@@ -192,7 +192,7 @@ class StagedOperand {
 
   // No direction is contiguous.
   CUTLASS_EXT_DEVICE void gather(char* stage, int first_k, int depth) const {
-    constexpr int kPitch = StageLayout::of(Major::kDepth, kRows, kSize).pitch();
+    constexpr int kPitch = PaddedStage::of(Major::kDepth, kRows, kSize).pitch();
     arch::await_previous_kernel();
 #pragma unroll 4
     for (int i = arch::unhoistable(arch::lane_index()); i < rows_ * kDepth; i += kWarpSize) {
@@ -204,7 +204,7 @@ class StagedOperand {
     }
   }
 
-  const OperandParams& params_;
+  const CopiedOperand& params_;
   const char* origin_;
   int rows_;
   int first_shift_ = 0;

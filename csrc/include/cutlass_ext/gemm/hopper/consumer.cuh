@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cutlass_ext/epilogue/light.cuh"
+#include "cutlass_ext/gemm/hopper/gated_loop.cuh"
 #include "cutlass_ext/gemm/hopper/main_loop.cuh"
 
 namespace cutlass_ext::hopper {
@@ -9,7 +10,7 @@ namespace cutlass_ext::hopper {
 template <class Config>
 class Consumer {
  public:
-  CUTLASS_EXT_DEVICE Consumer(const Params& params, const BlockPlace& place, char* shared, int warp)
+  CUTLASS_EXT_DEVICE Consumer(const ParamsOf<Config>& params, const BlockPlace& place, char* shared, int warp)
       : params_(params),
         place_(place),
         shared_(shared),
@@ -24,14 +25,18 @@ class Consumer {
     const int items = params_.scheduler.items();
     bool owns_item = !kPingpong || turns_.warpgroup == 0;
     if (params_.is_shallow) clear_unloaded_depth();
-    arch::await_previous_kernel();
+    arch::wait_for_previous_kernel();
     for (int item = place_.first_item; item < items; item += place_.item_step) {
       const Work work = params_.scheduler.work(item, place_.k);
       if (owns_item) {
         const Origin tile = place_.origin<Config>(params_, work);
         Sums<Config> sums;
         if (kPingpong && item != place_.first_item) turns_.wait();
-        multiply(sums, pipeline, work.k_blocks, item + place_.item_step < items);
+        if constexpr (Config::kIsGated) {
+          gated_loop<Config>(sums[0], pipeline, params_, tile, first_row_, work, place_.k);
+        } else {
+          multiply(sums, pipeline, work.k_blocks, item + place_.item_step < items);
+        }
         if (params_.finishes_lightly && work.partial_slot == Work::kFinal) {
           finish_slabs(sums, tile);
         } else {
@@ -102,8 +107,13 @@ class Consumer {
     for (int slab = 0; slab < kSlabs; ++slab) {
       const Origin origin = tile.shifted(warp_row_ + slab * kWarpgroupRows, 0);
       if (!is_inside(origin)) break;
-      light_epilogue<Config>(part_of<Config::kTileN>(sums, slab), params_.epilogue, origin,
-                             writer_);
+      const auto row = part_of<Config::kTileN>(sums, slab);
+      if (flag_for_repair<Config>(row, params_.epilogue, origin)) continue;
+      if (params_.stores_by_tma) {
+        light_epilogue<Config>(row, params_.epilogue, origin, writer_);
+      } else {
+        streamed_light_epilogue<Config, Config::kTileN>(row, params_.epilogue, origin, writer_.staging());
+      }
     }
   }
 
@@ -189,7 +199,7 @@ class Consumer {
     return index % kPiecesPerSlab * Config::kFragmentColumns;
   }
 
-  const Params& params_;
+  const ParamsOf<Config>& params_;
   const BlockPlace& place_;
   char* shared_;
   Turns turns_;

@@ -27,6 +27,9 @@ struct BFloat16Form : HalfForm<kA, kB> {
   static constexpr char kTypes[] = "k16.f32.bf16.bf16";
 };
 
+template <Arithmetic kArithmetic, Major kA, Major kB>
+using HalfFormOf = cuda::std::conditional_t<kArithmetic == Arithmetic::kFloat16, Float16Form<kA, kB>, BFloat16Form<kA, kB>>;
+
 struct DepthMajorForm {
   static constexpr Major kMajorA = Major::kDepth;
   static constexpr Major kMajorB = Major::kDepth;
@@ -83,9 +86,7 @@ CUTLASS_EXT_DEVICE void visit_form(const OperandParams& a, const OperandParams& 
   } else {
     visit_major(a, [&]<class A>(A) {
       visit_major(b, [&]<class B>(B) {
-        body(cuda::std::conditional_t<kArithmetic == Arithmetic::kFloat16,
-                                      Float16Form<A::value, B::value>,
-                                      BFloat16Form<A::value, B::value>>{});
+        body(HalfFormOf<kArithmetic, A::value, B::value>{});
       });
     });
   }

@@ -8,7 +8,7 @@ namespace cutlass_ext::hopper {
 
 template <class Config>
 __global__ void __launch_bounds__(Config::kHopperThreads, Config::kConsumerWarpgroups == 1 ? 2 : 1)
-    gemm_kernel(const __grid_constant__ Params params) {
+    gemm_kernel(const __grid_constant__ ParamsOf<Config> params) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   extern __shared__ __align__(1024) char hopper_shared[];
   constexpr int kProducerWarp = 4 * Config::kConsumerWarpgroups;
@@ -18,18 +18,12 @@ __global__ void __launch_bounds__(Config::kHopperThreads, Config::kConsumerWarpg
   const BlockPlace place(params.cluster);
   const Pipeline pipeline(hopper_shared, params, place);
   const int operand = warp - kProducerWarp;
-  const bool produces = operand >= 0 && operand < kProducerWarps;
-  if (produces && arch::elect_one()) {
-#pragma unroll
-    for (int map = 0; map < kOperandMaps; ++map) {
-      if (params.operands[operand].used_maps >> map & 1)
-        arch::prefetch_tensor_map(&params.operand_maps[operand][map]);
-    }
-  }
+  const bool produces = operand >= 0 && operand < Config::kProducerWarps;
+  if (produces && arch::elect_one()) Producer<Config>(params, place, operand).prefetch_maps();
   if (warp == 0 && params.stores_by_tma && arch::elect_one()) {
     arch::prefetch_tensor_map(&params.output_maps[EpilogueParams::kResult]);
   }
-  pipeline.initialize(warp, Config::kHopperThreads / kWarpSize, 4 * Config::kWarpgroupsPerTile);
+  pipeline.initialize(warp, Config::kHopperThreads / kWarpSize, Config::kProducerWarps, 4 * Config::kWarpgroupsPerTile);
   __syncthreads();
   if (params.cluster.tiles() > 1) arch::cluster_sync_relaxed();
 

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "cutlass_ext/gemm/kernel_shape.h"
+#include "cutlass_ext/epilogue/params.h"
 #include "cutlass_ext/layout/operand.h"
 
 namespace cutlass_ext::hopper {
@@ -69,19 +69,22 @@ struct SharedLayout {
 
   int bytes() const { return barrier_offset + kBarrierBytes; }
 
-  // As many stages as fit into `budget` bytes, up to `max_stages`.
+  static int tma_panel_bytes(const KernelShape& shape, int result_bytes) {
+    return kFragmentRows * std::min(kLineBytes, shape.fragment_columns() * result_bytes);
+  }
+
+  // As many stages as fit into `budget` bytes, up to `max_stages`. TMA needs several panels.
   static SharedLayout of(const KernelShape& shape, const StageLayout& a, const StageLayout& b,
                          int result_bytes, int panels, bool exchanges_sums, int max_stages,
                          int budget) {
     SharedLayout layout;
     layout.panels = panels;
-    layout.panel_bytes =
-        kFragmentRows * std::min(kLineBytes, shape.fragment_columns() * result_bytes);
+    layout.panel_bytes = panels == 1 ? kRowStreamBytes : tma_panel_bytes(shape, result_bytes);
     const int staging = 4 * shape.consumer_warpgroups() * panels * layout.panel_bytes;
     // The last stage's missing rows of `a` must still lie inside the block's memory.
     const int overhang = shape.tile_m * kLineBytes - a.bytes() - b.bytes();
     const int tail = std::max(staging, overhang);
-    layout.stage_bytes = a.bytes() + b.bytes();
+    layout.stage_bytes = a.bytes() * (shape.is_gated() ? 2 : 1) + b.bytes();
     layout.stages =
         std::min({(budget - kBarrierBytes - tail) / layout.stage_bytes, max_stages, kMaxStages});
     layout.ring_bytes =

@@ -57,8 +57,22 @@ struct Params {
   bool stores_by_tma = false;
   bool finishes_lightly = false;
   bool is_shallow = false;  // K is less than a stage.
+  // The next kernel is admitted this many stages before the last load, or at once if it is 0.
+  int admission_lead = 0;
   void* partials = nullptr;
   EpilogueParams epilogue;
 };
+
+// The gate's part of a stage is laid out like that of `a`.
+struct GatedParams : Params {
+  CUtensorMap gate_maps[kOperandMaps];
+  OperandParams gate;
+  TensorView gated_a;
+  TensorView row_sums;  // [m, pieces of K]
+  int k = 0;
+};
+
+template <class Config>
+using ParamsOf = std::conditional_t<Config::kIsGated, GatedParams, Params>;
 
 }  // namespace cutlass_ext::hopper

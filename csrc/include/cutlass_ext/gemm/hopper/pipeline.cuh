@@ -20,11 +20,11 @@ class Pipeline {
 
   // The hardware sets up one barrier at a time, so all warps share the work. The cluster
   // synchronises afterwards.
-  CUTLASS_EXT_DEVICE void initialize(int warp, int warps, int reading_warps) const {
+  CUTLASS_EXT_DEVICE void initialize(int warp, int warps, int producers, int reading_warps) const {
     if (!arch::elect_one()) return;
 #pragma unroll 1
     for (int stage = warp; stage < stages_; stage += warps) {
-      cuda::ptx::mbarrier_init(&full_[stage], kProducerWarps);
+      cuda::ptx::mbarrier_init(&full_[stage], producers);
       cuda::ptx::mbarrier_init(empty(stage), reading_warps * peers_);
     }
     cuda::ptx::fence_mbarrier_init(cuda::ptx::sem_release, cuda::ptx::scope_cluster);

@@ -1,4 +1,4 @@
-// The two warps that feed the ring through TMA, one for each operand.
+// The warps that feed the ring through TMA, one for each operand.
 #pragma once
 
 #include "cutlass_ext/epilogue/terms.cuh"
@@ -12,37 +12,48 @@ namespace cutlass_ext::hopper {
 template <class Config>
 class Producer {
  public:
-  CUTLASS_EXT_DEVICE Producer(const Params& params, const BlockPlace& place, int operand)
+  CUTLASS_EXT_DEVICE Producer(const ParamsOf<Config>& params, const BlockPlace& place, int operand)
       : params_(params),
         place_(place),
-        is_a_(operand == 0),
-        operand_(params.operands[operand]),
-        maps_(params.operand_maps[operand]),
+        is_first_(operand == 0),
+        is_a_(operand != 1),
+        operand_(operand_of(params, operand)),
+        maps_(maps_of(params, operand)),
         first_line_((is_a_ ? place.n : place.m) * operand_.slice_lines),
         receivers_(operand_.receivers << (place.first_peer(params.cluster) +
                                           (is_a_ ? place.m : place.n * params.cluster.m))) {}
+
+  CUTLASS_EXT_DEVICE void prefetch_maps() const {
+#pragma unroll
+    for (int map = 0; map < kOperandMaps; ++map) {
+      if (operand_.used_maps >> map & 1) arch::prefetch_tensor_map(&maps_[map]);
+    }
+  }
 
   CUTLASS_EXT_DEVICE void run(Pipeline pipeline) const {
     for (int item = place_.first_item; item < params_.scheduler.items(); item += place_.item_step) {
       const Work work = params_.scheduler.work(item, place_.k);
       const Origin origin = place_.origin<Config>(params_, work);
       const Loads loads = loads_of(origin, work);
+      const bool is_last = item + place_.item_step >= params_.scheduler.items();
+      const int lead = is_last ? min(params_.admission_lead, work.k_blocks) : 0;
       visit_either<Major::kDepth, Major::kRows>(
           operand_.stage.major == Major::kDepth, [&](auto major) {
             if (item == place_.first_item) {
               prefetch<major.value>(loads, min(operand_.early_k_blocks, work.k_blocks));
-              arch::await_previous_kernel();
+              arch::wait_for_previous_kernel();
+              if (params_.admission_lead == 0) arch::admit_next_kernel();
             }
             visit_either<true, false>(operand_.receivers != 1, [&](auto multicasts) {
-              load<major.value, multicasts.value>(pipeline, loads, work.k_blocks);
+              load<major.value, multicasts.value>(pipeline, loads, work.k_blocks, lead);
             });
           });
-      if (is_a_ && work.partial_slot == Work::kFinal) {
+      if (is_first_ && work.partial_slot == Work::kFinal) {
         prefetch_terms(params_.epilogue, origin, Config::kTileM, Config::kTileN);
         __syncwarp();
       }
     }
-    if (is_a_) pipeline.drain();
+    if (is_first_) pipeline.drain();
   }
 
  private:
@@ -53,6 +64,20 @@ class Producer {
     const CUtensorMap* last_map;
     int arriving_bytes;  // From all the sharing blocks.
   };
+
+  static CUTLASS_EXT_DEVICE const OperandParams& operand_of(const ParamsOf<Config>& params, int operand) {
+    if constexpr (Config::kIsGated) {
+      if (operand == 2) return params.gate;
+    }
+    return params.operands[operand];
+  }
+
+  static CUTLASS_EXT_DEVICE const CUtensorMap* maps_of(const ParamsOf<Config>& params, int operand) {
+    if constexpr (Config::kIsGated) {
+      if (operand == 2) return params.gate_maps;
+    }
+    return params.operand_maps[operand];
+  }
 
   CUTLASS_EXT_DEVICE Loads loads_of(Origin origin, const Work& work) const {
     const StageLayout& stage = operand_.stage;
@@ -83,12 +108,13 @@ class Producer {
   }
 
   template <Major kMajor, bool kMulticasts>
-  CUTLASS_EXT_DEVICE void load(Pipeline& pipeline, Loads loads, int k_blocks) const {
+  CUTLASS_EXT_DEVICE void load(Pipeline& pipeline, Loads loads, int k_blocks, int lead) const {
     const StageLayout stage = operand_.stage;
     const int slice_offset = operand_.stage_offset + first_line_ * kLineBytes;
     const uint64_t policy = operand_.policy;
 #pragma unroll 1
-    for (int block = 0; block < k_blocks; ++block, pipeline.advance()) {
+    for (int remaining = k_blocks; remaining > 0; --remaining, pipeline.advance()) {
+      if (remaining == lead) arch::admit_next_kernel();
       uint64_t* barrier = pipeline.acquire(loads.arriving_bytes);
       take_stage<kMajor>(stage, loads, [&](int offset, const CUtensorMap* map, arch::BoxCoord box) {
         char* destination = pipeline.stage() + slice_offset + offset;
@@ -119,7 +145,8 @@ class Producer {
 
   const Params& params_;
   const BlockPlace& place_;
-  bool is_a_;
+  bool is_first_;
+  bool is_a_;  // Or its gate.
   const OperandParams& operand_;
   const CUtensorMap* maps_;
   int first_line_;

@@ -1,0 +1,139 @@
+// The loop over K for a layer's weight gradient, with ReLU's derivative and the bias gradient.
+//
+// `a` is the transposed gradient of the layer's result, so both operands run along their rows. It
+// goes through registers, where the gate is applied.
+#pragma once
+
+#include "cutlass_ext/arch/copy.cuh"
+#include "cutlass_ext/gemm/hopper/main_loop.cuh"
+
+namespace cutlass_ext::hopper {
+
+template <class Config>
+struct GatedForm : HalfFormOf<Config::kArithmetic, Major::kRows, Major::kRows> {
+  static constexpr char kModifiers[] = ",1,1,1";
+};
+
+// A warpgroup's 64 rows of a stage of `a`, and of its gate.
+template <class Config>
+class GatedSlab {
+ public:
+  static constexpr int kSteps = Config::kTileK / 16;
+
+  CUTLASS_EXT_DEVICE GatedSlab(const char* a, int gate_offset) : a_(a), gate_(a + gate_offset) {}
+
+  CUTLASS_EXT_DEVICE void read(uint32_t (&words)[kSteps][4]) const {
+    const int lane = arch::lane_index();
+    const int warp = static_cast<int>(threadIdx.x) / kWarpSize % 4;
+    const int own = offset(lane % 8 + lane / 16 * 8, 2 * warp + lane / 8 % 2);
+#pragma unroll
+    for (int step = 0; step < kSteps; ++step) {
+      uint32_t(&values)[4] = words[step];
+      uint32_t gates[4];
+      const int position = own + step * kStepBytes<Major::kRows>;
+      arch::load_matrices<true>(a_ + position, values[0], values[1], values[2], values[3]);
+      arch::load_matrices<true>(gate_ + position, gates[0], gates[1], gates[2], gates[3]);
+#pragma unroll
+      for (int i = 0; i < 4; ++i) values[i] &= mask(gates[i]);
+    }
+  }
+
+  // Writes the first `rows` x `depth` gated elements to a view that runs along its rows.
+  CUTLASS_EXT_DEVICE void store(const TensorView& view, int row, int k, int rows, int depth) const {
+    const int thread = static_cast<int>(threadIdx.x) % kWarpgroupThreads;
+    const int line = thread / 8;
+    const int chunk = thread % 8;
+    if (8 * chunk >= rows) return;
+    uint16_t* destination = view.at<uint16_t>({}, row + 8 * chunk, k + line);
+#pragma unroll
+    for (int step = 0; step < kSteps; ++step, destination += 16 * view.column_stride) {
+      const int position = offset(line, chunk) + step * kStepBytes<Major::kRows>;
+      const auto values = *reinterpret_cast<const uint4*>(a_ + position);
+      const auto gates = *reinterpret_cast<const uint4*>(gate_ + position);
+      if (16 * step + line >= depth) continue;
+      __stwb(reinterpret_cast<uint4*>(destination),
+             uint4{values.x & mask(gates.x), values.y & mask(gates.y), values.z & mask(gates.z),
+                   values.w & mask(gates.w)});
+    }
+  }
+
+  static CUTLASS_EXT_DEVICE float sum_of(uint32_t word) {
+    const auto& pair = reinterpret_cast<const Two&>(word);
+    return __low2float(pair) + __high2float(pair);
+  }
+
+ private:
+  using Two = cuda::std::conditional_t<Config::kArithmetic == Arithmetic::kFloat16, __half2, __nv_bfloat162>;
+
+  static CUTLASS_EXT_DEVICE int offset(int line, int chunk) {
+    return swizzle<kLineBytes>(line * kLineBytes + chunk * kChunkBytes);
+  }
+
+  // Like Relu::backward, it lets the gradient of a NaN through.
+  static CUTLASS_EXT_DEVICE uint32_t mask(uint32_t gates) {
+    return __hgtu2_mask(reinterpret_cast<const Two&>(gates), Two{});
+  }
+
+  const char* a_;
+  const char* gate_;
+};
+
+// One warpgroup prepares its registers while the other multiplies. The first column of tiles sums
+// the rows of `a`, and the columns take turns at writing it out.
+template <class Config>
+CUTLASS_EXT_DEVICE void gated_loop(float (&sums)[Config::kTileN / 2], Pipeline& pipeline,
+                                   const GatedParams& params, Origin tile, int first_row,
+                                   const Work& work, int part) {
+  using Slab = GatedSlab<Config>;
+  const int row = tile.row + first_row;
+  const int columns = ceil_div(params.epilogue.n, Config::kTileN);
+  const int column = tile.column / Config::kTileN;
+  const bool sums_rows = params.row_sums && column == 0;
+  int next_store = params.gated_a && column < columns ? column : work.k_blocks;
+  float row_sums[2] = {};
+#pragma unroll 1
+  for (int block = 0; block < work.k_blocks; ++block, pipeline.advance()) {
+    pipeline.wait_until_full();
+    const Slab slab(pipeline.stage() + first_row * kLineBytes, params.gate.stage_offset);
+    uint32_t a[Slab::kSteps][4];
+    slab.read(a);
+    if (sums_rows) {
+#pragma unroll
+      for (int i = 0; i < 4 * Slab::kSteps; ++i) row_sums[i % 2] += Slab::sum_of(a[i / 4][i % 4]);
+    }
+    arch::pin(a);
+    const arch::MatrixDescriptor b(pipeline.stage() + params.operands[1].stage_offset,
+                                   kWarpgroupRows * kLineBytes);
+    arch::wgmma_fence();
+#pragma unroll
+    for (int step = 0; step < Slab::kSteps; ++step) {
+      arch::wgmma<GatedForm<Config>>(sums, a[step], b.at(step * kStepBytes<Major::kRows>), block > 0 || step > 0);
+    }
+    arch::wgmma_commit();
+    if (block == next_store) {
+      const int k = (work.first_k_block + block) * Config::kTileK;
+      slab.store(params.gated_a, row, k, params.epilogue.m - row, params.k - k);
+      next_store += columns;
+    }
+    arch::wgmma_wait<0>();
+    arch::pin(sums);
+    __syncwarp();
+    pipeline.release(pipeline.index());
+  }
+  if (!sums_rows) return;
+
+  const TileScheduler& scheduler = params.scheduler;
+  const int piece = max(work.partial_slot, 0) / scheduler.split_tiles() * scheduler.order().parts + part;
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    float total = row_sums[half] + __shfl_xor_sync(~0U, row_sums[half], 1);
+    total += __shfl_xor_sync(~0U, total, 2);
+    const int own_row = row + static_cast<int>(threadIdx.x) / kWarpSize % 4 * kFragmentRows + lane_row() + 8 * half;
+    if (lane_column() != 0 || own_row >= params.epilogue.m) continue;
+    Config::Floats::visit(params.row_sums.dtype, [&]<class T>(T) {
+      *params.row_sums.at<T>({}, own_row, piece) = static_cast<T>(total);
+    });
+  }
+}
+
+}  // namespace cutlass_ext::hopper

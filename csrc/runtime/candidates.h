@@ -1,0 +1,47 @@
+// Lists the ways in which the table's kernels can run a problem.
+#pragma once
+
+#include "runtime/planner.h"
+
+namespace cutlass_ext::runtime {
+
+inline constexpr int kScratchAlignment = 1024;
+
+// Visits the plans of one orientation of the problem, by filling in one Plan step by step.
+class Enumerator {
+ public:
+  Enumerator(const Problem& problem, bool transposed, const Device& device,
+             const std::function<void(const Plan&)>& visit)
+      : problem_(problem), transposed_(transposed), device_(device), visit_(visit) {}
+
+  void add_kernel(int kernel);
+
+ private:
+  const KernelShape& shape() const { return plan_.shape(); }
+
+  void emit();
+  void cover(const hopper::ClusterShape& cluster);
+  bool can_split() const;
+  int band_rows(int wave_tiles) const;
+  bool plan_operands();
+
+  void add_hopper();
+  void add_hopper_splits();
+  void add_one_wave_orders();
+  void add_hopper_stores();
+  void add_hopper_buffers();
+
+  void add_tiled();
+  void add_tiled_stages();
+  void add_direct();
+  void add_direct_block();
+  void add_thin();
+
+  const Problem& problem_;
+  bool transposed_;
+  const Device& device_;
+  const std::function<void(const Plan&)>& visit_;
+  Plan plan_;
+};
+
+}  // namespace cutlass_ext::runtime
