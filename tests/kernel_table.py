@@ -35,12 +35,11 @@ def plans_of(kernel, plans):
 
 
 def variants(plans):
-    """For each orientation and cluster: the plan without splits, with the fewest and the most."""
+    """For each orientation, cluster and store: no splits, the fewest and the most."""
     groups = {}
     for plan in plans:
-        groups.setdefault((plan["transposed"], *plan["cluster"]), {}).setdefault(
-            plan["splits"], plan
-        )
+        key = plan["transposed"], *plan["cluster"], plan["store"], plan["overlap"]
+        groups.setdefault(key, {}).setdefault(plan["splits"], plan)
     return [
         by_splits[splits]
         for by_splits in groups.values()

@@ -76,7 +76,9 @@ def layer_tensors(wanted=(True, True, True)):
 
 
 @pytest.mark.parametrize("is_shared", [False, True], ids=["spare gradient", "shared gradient"])
-@pytest.mark.parametrize("wanted", [(True, True, True), (False, True, True), (True, True, False)], ids=str)
+@pytest.mark.parametrize(
+    "wanted", [(True, True, True), (False, True, True), (True, True, False)], ids=str
+)
 def test_a_layers_backward_is_gated(wanted, is_shared):
     input, weight, bias = layer_tensors(wanted)
     output = cutlass_ext.linear(input, weight, bias, activation="relu")
@@ -88,7 +90,9 @@ def test_a_layers_backward_is_gated(wanted, is_shared):
         root, seed = (output, upstream) if is_shared else ((output * upstream).sum(), None)
         root.backward(seed, retain_graph=True)
 
-    assert not any("gradient_kernel<__nv_bfloat16" in name for name in kernels_launched_by(backward))
+    assert not any(
+        "gradient_kernel<__nv_bfloat16" in name for name in kernels_launched_by(backward)
+    )
 
     assert torch.equal(upstream, original)
     through = torch.where(output <= 0, 0, upstream).flatten(0, 1)

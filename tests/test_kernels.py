@@ -74,9 +74,19 @@ def scenarios_of(family):
         "shallow_cr": replace(plain, shape=(*MANY_TILES, 21), layout="cr"),
         "few_columns": replace(unaligned, shape=(301, 3, 9001), layout="cc"),
         "dot": replace(fused, shape=(1, 1, 70001)),
-        "light_unaligned": replace(light, shape=RAGGED, placement="unaligned", out_placement="unaligned"),
+        "light_unaligned": replace(
+            light, shape=RAGGED, placement="unaligned", out_placement="unaligned"
+        ),
+        "dense_rows": replace(
+            light, shape=(137, 13, 70), out_placement="packed", every_variant=True
+        ),
+        "overlap_fits_exactly": replace(
+            light, shape=(140, 496, 40), out_placement="unaligned", every_variant=True
+        ),
         "light_narrow_rows": replace(light, shape=(37, 5, 70), out_placement="unaligned"),
-        "odd_result_pitch": replace(plain, shape=(270, 1031, 11), placement="packed", out_placement="packed"),
+        "odd_result_pitch": replace(
+            plain, shape=(270, 1031, 11), placement="packed", out_placement="packed"
+        ),
         "unaligned_rr": replace(plain, layout="rr", placement="unaligned"),
         "unaligned_cc": replace(plain, layout="cc", placement="unaligned"),
         "pairs": replace(fused, shape=(70, 82, 90), out_placement="packed"),
@@ -93,7 +103,11 @@ def scenarios_of(family):
     for out_dtype in results:
         scenarios[f"light_{out_dtype}".replace("torch.", "")] = replace(light, out_dtype=out_dtype)
         scenarios[f"streamed_{out_dtype}".replace("torch.", "")] = replace(
-            light, shape=(70, 603, 90), out_dtype=out_dtype, out_placement="packed"
+            light,
+            shape=(70, 603, 90),
+            out_dtype=out_dtype,
+            out_placement="packed",
+            every_variant=True,
         )
     if kind.is_integer:
         scenarios["saturated"] = replace(fused, out_dtype=torch.int8)

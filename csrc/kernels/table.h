@@ -22,6 +22,7 @@ struct Row {
   int tile_m;
   int tile_n;
   unsigned arithmetics;
+  Feed feed = Feed::kPlain;
 };
 
 inline constexpr unsigned kHalf = set_of(Arithmetic::kFloat16, Arithmetic::kBFloat16);
@@ -48,11 +49,17 @@ inline constexpr Row kRows[] = {
     {Schedule::kSolo, 64, 64, kAll & ~kFloat32},
     {Schedule::kSolo, 64, 32, kAll},
     {Schedule::kSolo, 64, 16, kHalf | kInt8},
-    {Schedule::kGated, 128, 256, kHalf},
-    {Schedule::kGated, 128, 192, kHalf},
-    {Schedule::kGated, 128, 160, kHalf},
-    {Schedule::kGated, 128, 128, kHalf},
-    {Schedule::kGated, 128, 64, kHalf},
+    {Schedule::kCooperative, 128, 256, kHalf, Feed::kGated},
+    {Schedule::kCooperative, 128, 192, kHalf, Feed::kGated},
+    {Schedule::kCooperative, 128, 160, kHalf, Feed::kGated},
+    {Schedule::kCooperative, 128, 128, kHalf, Feed::kGated},
+    {Schedule::kSolo, 64, 128, kHalf, Feed::kGated},
+    {Schedule::kCooperative, 128, 128, kFloat32, Feed::kSplitsB},
+    {Schedule::kCooperative, 128, 64, kFloat32, Feed::kSplitsB},
+    {Schedule::kCooperative, 128, 32, kFloat32, Feed::kSplitsB},
+
+    {Schedule::kSolo, 64, 32, kFloat32, Feed::kSplitsB},
+    {Schedule::kSolo, 64, 16, kFloat32, Feed::kSplitsB},
     {Schedule::kTiled, 128, 256, kHalf},
     {Schedule::kTiled, 128, 128, kHalf | kTf32 | kInt8 | kFp8},
     {Schedule::kTiled, 128, 64, kHalf},
@@ -78,7 +85,8 @@ constexpr void for_each_shape(Body body) {
   for (unsigned bit = 0; bit <= static_cast<unsigned>(Arithmetic::kFp8); ++bit) {
     for (const Row& row : kRows) {
       if ((row.arithmetics >> bit & 1U) == 0) continue;
-      body(KernelShape{static_cast<Arithmetic>(bit), row.schedule, row.tile_m, row.tile_n});
+      body(KernelShape{static_cast<Arithmetic>(bit), row.schedule, row.tile_m, row.tile_n,
+                       row.feed});
     }
   }
 }
@@ -102,10 +110,13 @@ inline constexpr auto kTable = [] {
 inline std::string name_of(const KernelShape& shape) {
   constexpr std::array kArithmetics{"f16", "bf16", "f32", "tf32", "int8", "int8wide", "fp8"};
   constexpr std::array kFamilies{"thin_", "direct_", "tiled_"};
-  constexpr std::array kSchedules{"", "", "", "", "pingpong_", "solo_", "gated_"};
-  return std::string(shape.is_hopper() ? "hopper_" : kFamilies.at(static_cast<size_t>(shape.schedule))) +
+  constexpr std::array kSchedules{"", "", "", "", "pingpong_", "solo_"};
+  constexpr std::array kFeeds{"", "gated_", "splitting_"};
+  return std::string(shape.is_hopper() ? "hopper_"
+                                       : kFamilies.at(static_cast<size_t>(shape.schedule))) +
          kArithmetics.at(static_cast<size_t>(shape.arithmetic)) + "_" +
-         kSchedules.at(static_cast<size_t>(shape.schedule)) + std::to_string(shape.tile_m) + "x" +
+         kSchedules.at(static_cast<size_t>(shape.schedule)) +
+         kFeeds.at(static_cast<size_t>(shape.feed)) + std::to_string(shape.tile_m) + "x" +
          std::to_string(shape.tile_n);
 }
 

@@ -14,7 +14,8 @@ namespace {
 template <int kIndex>
 const void* instantiate() {
   constexpr KernelShape kShape = kTable[kIndex];
-  using Config = KernelConfig<kShape.arithmetic, kShape.schedule, kShape.tile_m, kShape.tile_n>;
+  using Config =
+      KernelConfig<kShape.arithmetic, kShape.schedule, kShape.tile_m, kShape.tile_n, kShape.feed>;
   if constexpr (kShape.is_hopper()) {
     return reinterpret_cast<const void*>(&hopper::gemm_kernel<Config>);
   } else if constexpr (kShape.schedule == Schedule::kThin) {

@@ -37,8 +37,7 @@ std::vector<std::string> plans(const Tensor& out, CUTLASS_EXT_GEMM_PARAMETERS) {
 }
 
 void gemm_with_plan(const Tensor& out, CUTLASS_EXT_GEMM_PARAMETERS, int64_t candidate) {
-  CudaBackend::run(call_into(out, gemm_arguments(CUTLASS_EXT_GEMM_ARGUMENTS)),
-                   candidate);
+  CudaBackend::run(call_into(out, gemm_arguments(CUTLASS_EXT_GEMM_ARGUMENTS)), candidate);
 }
 
 // The contract is in activation_backward.cpp.

@@ -104,23 +104,32 @@ TensorPair epilogue_gradients(at::TensorList grads, const Tensor& slope, MatrixF
 // Whether the tensor is just its memory: nothing traces, batches or differentiates its uses.
 bool is_plain(const Tensor& tensor) {
   return tensor.defined() && !at::isTensorSubclassLike(tensor) && !is_differentiated(tensor) &&
-         tensor.is_cuda() && !tensor.is_neg() && !tensor._is_zerotensor() && tensor.is_contiguous() && tensor.numel() > 0;
+         tensor.is_cuda() && !tensor.is_neg() && !tensor._is_zerotensor() &&
+         tensor.is_contiguous() && tensor.numel() > 0;
 }
 
 // Behind a ReLU, the product for a layer's weight can give the epilogue's gradients too. If that is
-// the faster way, this fills in those of `b` and the bias, and turns `grad` into the pre-activation's.
+// the faster way, this fills in those of `b` and the bias, and turns `grad` into the
+// pre-activation's.
 bool gate_in_product(Tensor& grad, const SavedTensors& saved, const BackwardSettings& settings,
                      std::array<bool, kInputCount> wanted, std::vector<Tensor>& gradients) {
-  const bool is_layer = settings.activation == Activation::kRelu && settings.a.dimensions >= 2 &&
-                        settings.b.dimensions == 2 && settings.b.column_major != settings.b_is_transposed &&
-                        equals(settings.alpha, 1) && !saved[kSavedScaleA].defined() && !saved[kSavedScaleB].defined();
-  if (!is_layer || !wanted[kInputB] || !is_plain(grad) || !is_plain(saved[kSavedSlope]) || !is_plain(saved[kSavedA])) return false;
+  const bool is_layer =
+      settings.activation == Activation::kRelu && settings.a.dimensions >= 2 &&
+      settings.b.dimensions == 2 && settings.b.column_major != settings.b_is_transposed &&
+      equals(settings.alpha, 1) && !saved[kSavedScaleA].defined() && !saved[kSavedScaleB].defined();
+  if (!is_layer || !wanted[kInputB] || !is_plain(grad) || !is_plain(saved[kSavedSlope]) ||
+      !is_plain(saved[kSavedA]))
+    return false;
 
   // As in autograd's own accumulation, a gradient that nothing else refers to may be overwritten.
-  const bool is_spare = at::caching::adjusted_use_count(grad) == 1 && grad.storage().use_count() == 1;
+  const bool is_spare =
+      at::caching::adjusted_use_count(grad) == 1 && grad.storage().use_count() == 1;
   const at::AutoDispatchBelowADInplaceOrView below_autograd;
-  const auto rows = [](const Tensor& tensor) { return tensor.dim() == 2 ? tensor : tensor.view({-1, tensor.size(-1)}); };
-  const Tensor grad_rows = rows(grad), result = rows(saved[kSavedSlope]), input = rows(saved[kSavedA]);
+  const auto rows = [](const Tensor& tensor) {
+    return tensor.dim() == 2 ? tensor : tensor.view({-1, tensor.size(-1)});
+  };
+  const Tensor grad_rows = rows(grad), result = rows(saved[kSavedSlope]),
+               input = rows(saved[kSavedA]);
   if (!ShouldGate::handle().call(grad_rows, result, input)) return false;
 
   const bool is_needed = wanted[kInputA] || wanted[kInputC];
@@ -176,7 +185,9 @@ std::vector<Tensor> input_gradients(std::vector<Tensor> grads, SavedTensors save
     grad = grads[0];
     wanted[kInputB] = false;
   } else {
-    std::tie(grad, gradients[kInputBias]) = epilogue_gradients(grads, saved[kSavedSlope], form, settings.activation, wanted[kInputBias] ? settings.bias_dtype : std::nullopt);
+    std::tie(grad, gradients[kInputBias]) =
+        epilogue_gradients(grads, saved[kSavedSlope], form, settings.activation,
+                           wanted[kInputBias] ? settings.bias_dtype : std::nullopt);
   }
   if (!grad.defined()) return gradients;
   grads.clear();

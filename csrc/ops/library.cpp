@@ -31,7 +31,8 @@ TORCH_LIBRARY(cutlass_ext, library) {
       "-> (Tensor, Tensor)");
   const std::string gated = "Tensor grad, Tensor result, Tensor input";
   define("_should_gate(" + gated + ") -> bool");
-  define("_gated_gemm(Tensor(a!)? through, " + gated + ", ScalarType? bias_dtype, int? candidate=None) -> (Tensor, Tensor)");
+  define("_gated_gemm(Tensor(a!)? through, " + gated +
+         ", ScalarType? bias_dtype, int? candidate=None) -> (Tensor, Tensor)");
 
   // For inspection, tests and tuning. Plans are JSON objects; `candidate` indexes `_plans`.
   define("_explain(" + gemm_with_dtype + ", Tensor? out=None) -> str");

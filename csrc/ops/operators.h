@@ -36,8 +36,11 @@ using LinearWithPreactivation =
 using ActivationBackward =
     Operator<"cutlass_ext::_activation_backward",
              TensorPair(const Tensor&, const OptionalTensor&, std::string_view, OptionalDType)>;
-using ShouldGate = Operator<"cutlass_ext::_should_gate", bool(const Tensor&, const Tensor&, const Tensor&)>;
-using GatedGemm = Operator<"cutlass_ext::_gated_gemm", TensorPair(const OptionalTensor&, const Tensor&, const Tensor&, const Tensor&, OptionalDType, std::optional<int64_t>)>;
+using ShouldGate =
+    Operator<"cutlass_ext::_should_gate", bool(const Tensor&, const Tensor&, const Tensor&)>;
+using GatedGemm = Operator<"cutlass_ext::_gated_gemm",
+                           TensorPair(const OptionalTensor&, const Tensor&, const Tensor&,
+                                      const Tensor&, OptionalDType, std::optional<int64_t>)>;
 using Explain =
     Operator<"cutlass_ext::_explain",
              std::string(CUTLASS_EXT_GEMM_PARAMETERS, OptionalDType, const OptionalTensor&)>;

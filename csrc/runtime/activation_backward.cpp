@@ -29,14 +29,21 @@ int column_groups(const pass::Params& params) {
 
 void launch_slices(const pass::Params& params, int slices, const Queue& queue) {
   queue.launch(kernels::activation_backward_entry(params.dtype, is_aligned(params)),
-                        {dim3(column_groups(params), slices), pass::kThreads}, &params);
+               {dim3(column_groups(params), slices), pass::kThreads}, &params);
 }
 
 }  // namespace
 
 void launch_column_sums(const void* matrix, int rows, int columns, void* sums, DType sum_dtype,
                         const Queue& queue) {
-  launch_slices({.gradient = matrix, .sums = sums, .rows = rows, .slice_rows = rows, .gradient_row_stride = columns, .columns = columns, .sum_dtype = sum_dtype}, 1, queue);
+  launch_slices({.gradient = matrix,
+                 .sums = sums,
+                 .rows = rows,
+                 .slice_rows = rows,
+                 .gradient_row_stride = columns,
+                 .columns = columns,
+                 .sum_dtype = sum_dtype},
+                1, queue);
 }
 
 void backward_through_epilogue(pass::Params params, const Context& context) {

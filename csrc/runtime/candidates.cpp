@@ -37,7 +37,7 @@ OperandPlan plan_operand(const Operand& operand, bool is_b, const Problem& probl
   const bool reads_any_major = shape.reads_any_major();
   const std::optional<Major> major = operand.major();
   OperandPlan plan;
-  if (is_b && shape.splits_float32()) {
+  if (is_b && shape.reads_planes()) {
     plan = {Major::kRows, Repack::kSplit};
   } else if (operand.is_aligned(Major::kDepth)) {
     return {Major::kDepth};
@@ -74,7 +74,8 @@ void Enumerator::add_kernel(int kernel) {
   plan_ = {};
   plan_.kernel = kernel;
   plan_.transposed = transposed_;
-  if (shape().is_gated() != bool{problem_.gate.result} || (shape().is_gated() && transposed_)) return;
+  if (shape().is_gated() != bool{problem_.gate.result} || (shape().is_gated() && transposed_))
+    return;
   if (shape().schedule == Schedule::kThin) return add_thin();
   if (shape().schedule == Schedule::kDirect) return add_direct();
   if (problem_.k == 0) return;
@@ -93,13 +94,15 @@ void Enumerator::emit() {
 void Enumerator::cover(const hopper::ClusterShape& cluster) {
   plan_.cluster = cluster;
   plan_.grid = {ceil_div(problem_.m, shape().tile_m * cluster.m),
-                ceil_div(problem_.n, shape().tile_n * cluster.n), problem_.outer_batches,
-                problem_.inner_batches, ceil_div(problem_.k, shape().tile_k())};
+                ceil_div(problem_.n - plan_.overlap, plan_.column_step() * cluster.n),
+                problem_.outer_batches, problem_.inner_batches,
+                ceil_div(problem_.k, shape().tile_k())};
 }
 
 // The reduction kernel's fragments must not straddle tiles.
 bool Enumerator::can_split() const {
-  return (shape().tile_m % kFragmentRows == 0 || problem_.m <= shape().tile_m) &&
+  return plan_.overlap == 0 &&
+         (shape().tile_m % kFragmentRows == 0 || problem_.m <= shape().tile_m) &&
          (shape().tile_n % kNarrowFragment == 0 || problem_.n <= shape().tile_n);
 }
 
@@ -137,7 +140,8 @@ void Enumerator::add_tiled() {
     const int wave = device_.sms * blocks;
     const int tail = tiles % wave;
     const int splits = tail == 0 ? 1 : std::min(wave / tail, plan_.grid.k_blocks / 2);
-    if (splits <= 1 || (splits == plan_.order.splits && tiles - tail == plan_.order.whole_tiles)) continue;
+    if (splits <= 1 || (splits == plan_.order.splits && tiles - tail == plan_.order.whole_tiles))
+      continue;
     plan_.order = {band, tiles - tail, splits, 1};
     add_tiled_stages();
   }
@@ -147,13 +151,15 @@ void Enumerator::add_tiled() {
 void Enumerator::add_tiled_stages() {
   const tiled::Geometry geometry{shape()};
   const int stage_bytes = geometry.stage_bytes(plan_.a.major, plan_.b.major);
-  const int k_blocks = ceil_div(plan_.grid.k_blocks, plan_.order.whole_tiles > 0 ? 1 : plan_.order.splits);
+  const int k_blocks =
+      ceil_div(plan_.grid.k_blocks, plan_.order.whole_tiles > 0 ? 1 : plan_.order.splits);
   plan_.blocks = static_cast<int>(plan_.items());
   for (int blocks = geometry.max_blocks_per_sm(); blocks > 0; --blocks) {
     const int budget = device_.shared_budget(blocks);
     plan_.blocks_per_sm = blocks;
     plan_.stages = std::min({budget / stage_bytes, k_blocks + 1, tiled::kMaxStages});
-    plan_.shared_bytes = std::max(std::min(plan_.stages, k_blocks) * stage_bytes, geometry.finish_bytes());
+    plan_.shared_bytes =
+        std::max(std::min(plan_.stages, k_blocks) * stage_bytes, geometry.finish_bytes());
     if (plan_.stages >= 2 && plan_.shared_bytes <= budget) return emit();
   }
 }
@@ -182,18 +188,18 @@ void Enumerator::add_direct() {
 
 void Enumerator::add_direct_block() {
   const int element_bytes = shape().element_bytes();
-  const int stage_bytes =
-      PaddedStage::of(plan_.a.major, shape().tile_m, element_bytes).bytes() +
-      PaddedStage::of(plan_.b.major, shape().tile_n, element_bytes).bytes();
+  const int stage_bytes = PaddedStage::of(plan_.a.major, shape().tile_m, element_bytes).bytes() +
+                          PaddedStage::of(plan_.b.major, shape().tile_n, element_bytes).bytes();
   plan_.stages = plan_.grid.k_blocks > plan_.order.splits * plan_.team_size ? 2 : 1;
-  
-  
+
   const int lone_warps = plan_.items() > int64_t{device_.sms} * kResidentDirectWarps ? 4 : 1;
   plan_.warps = plan_.team_size > 1 ? plan_.team_size : lone_warps;
   plan_.blocks = static_cast<int>(ceil_div(plan_.items() * plan_.team_size, plan_.warps));
-  plan_.shared_bytes = plan_.warps * direct::Teams::bytes_per_warp(shape(), plan_.stages * stage_bytes);
- plan_.blocks_per_sm = std::min(device_.shared_bytes_per_sm / (plan_.shared_bytes + kReservedSharedBytes),
-      kResidentDirectWarps / plan_.warps);
+  plan_.shared_bytes =
+      plan_.warps * direct::Teams::bytes_per_warp(shape(), plan_.stages * stage_bytes);
+  plan_.blocks_per_sm =
+      std::min(device_.shared_bytes_per_sm / (plan_.shared_bytes + kReservedSharedBytes),
+               kResidentDirectWarps / plan_.warps);
   if (plan_.blocks_per_sm > 0) emit();
 }
 

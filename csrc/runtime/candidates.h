@@ -26,9 +26,10 @@ class Enumerator {
   bool plan_operands();
 
   void add_hopper();
+  void add_hopper_clusters();
   void add_hopper_splits();
   void add_one_wave_orders();
-  void add_hopper_stores();
+
   void add_hopper_buffers();
 
   void add_tiled();

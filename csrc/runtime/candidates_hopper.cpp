@@ -11,6 +11,7 @@ namespace {
 using hopper::ClusterShape;
 
 constexpr int kMaxPanels = 8;
+constexpr int kNarrowestOverlappingTile = 96;
 
 // Four blocks that share an operand leave too many multiprocessors over, unless they share both.
 constexpr ClusterShape kClusters[] = {{1, 1, 1}, {2, 1, 1}, {1, 2, 1}, {2, 2, 1}, {1, 1, 2},
@@ -30,8 +31,9 @@ bool can_gate(const Problem& problem, const Plan& plan) {
   const auto is_aligned = [&](const TensorView& view) {
     return !view || Operand{view, problem.m, problem.k}.is_aligned(Major::kRows);
   };
-  return is_aligned(problem.a) && is_aligned(problem.gate.result) && is_aligned(problem.gate.gated_a) &&
-         plan.a.major == Major::kRows && plan.b.major == Major::kRows && plan.b.repack == Repack::kNo && problem.batches() == 1 &&
+  return is_aligned(problem.a) && is_aligned(problem.gate.result) &&
+         is_aligned(problem.gate.gated_a) && plan.a.major == Major::kRows &&
+         plan.b.major == Major::kRows && plan.b.repack == Repack::kNo && problem.batches() == 1 &&
          problem.m * size_of(problem.a.dtype) % kChunkBytes == 0 && !plan.is_shallow(problem);
 }
 
@@ -40,17 +42,34 @@ bool can_gate(const Problem& problem, const Plan& plan) {
 void Enumerator::add_hopper() {
   if (!plan_operands() || (shape().is_gated() && !can_gate(problem_, plan_))) return;
   plan_.b_stage = hopper::StageLayout::of_b(shape(), plan_.b.major);
-  
-  if (shape().splits_float32()) {
-    plan_.repair_flag_bytes = RepairFlags::bytes_for(problem_);
-  }
+
+  if (shape().reads_planes()) plan_.repair_flag_bytes = RepairFlags::bytes_for(problem_);
+
+  const bool has_tma = can_store_by_tma(problem_);
+  plan_.store = has_tma ? Store::kTma : Store::kPanels;
+  add_hopper_clusters();
+  if ((has_tma && !splits_sectors(problem_)) || !EpilogueParams(problem_).is_light ||
+      shape().is_gated())
+    return;
+  plan_.store = Store::kStream;
+  add_hopper_clusters();
+  // Repair flags stand for fixed columns.
+  if (!splits_sectors(problem_) || problem_.n <= shape().tile_n ||
+      shape().tile_n < kNarrowestOverlappingTile || shape().reads_planes())
+    return;
+  plan_.overlap = kSectorBytes / size_of(problem_.out.dtype);
+  add_hopper_clusters();
+}
+
+void Enumerator::add_hopper_clusters() {
   for (const ClusterShape& cluster : kClusters) {
     cover(cluster);
     plan_.a_stage = hopper::StageLayout::of_a(shape(), plan_.a.major, problem_.m, cluster.n);
     if (problem_.m <= (cluster.m - 1) * shape().tile_m ||
-        problem_.n <= (cluster.n - 1) * shape().tile_n ||
-        !plan_.a_stage.divides_among(cluster.n) || !plan_.b_stage.divides_among(cluster.m) ||
-        (cluster.k > 1 && shape().schedule == Schedule::kPingpong) ||
+        problem_.n <= (cluster.n - 1) * shape().tile_n || !plan_.a_stage.divides_among(cluster.n) ||
+        !plan_.b_stage.divides_among(cluster.m) ||
+        (cluster.k > 1 &&
+         (shape().schedule == Schedule::kPingpong || plan_.store == Store::kStream)) ||
         (cluster.blocks() > 1 && plan_.is_shallow(problem_))) {
       continue;
     }
@@ -83,7 +102,7 @@ void Enumerator::add_hopper_splits() {
       const int pieces = plan_.pieces_of_k();
       plan_.row_sum_bytes = pieces == 1 ? 0 : int64_t{pieces} * problem_.m * int64_t{sizeof(float)};
     }
-    tiles > wave ? add_hopper_stores() : add_one_wave_orders();
+    tiles > wave ? add_hopper_buffers() : add_one_wave_orders();
   };
   add(parts > 1 ? 0 : tiles, 1);
   const int tail = tiles % wave;
@@ -101,18 +120,9 @@ void Enumerator::add_hopper_splits() {
 void Enumerator::add_one_wave_orders() {
   const bool has_choice = plan_.grid.rows > 1 && plan_.grid.columns > 1;
   plan_.order.band_rows = 1;
-  if (!has_choice || plan_.cluster.m >= plan_.cluster.n) add_hopper_stores();
+  if (!has_choice || plan_.cluster.m >= plan_.cluster.n) add_hopper_buffers();
   plan_.order.band_rows = plan_.grid.rows;
-  if (has_choice && plan_.cluster.n >= plan_.cluster.m) add_hopper_stores();
-}
-
-// TMA writes parts of sectors where rows do not begin on one.
-void Enumerator::add_hopper_stores() {
-  plan_.stores_by_tma = can_store_by_tma(problem_);
-  add_hopper_buffers();
-  if (!plan_.stores_by_tma || !splits_sectors(problem_)) return;
-  plan_.stores_by_tma = false;
-  add_hopper_buffers();
+  if (has_choice && plan_.cluster.n >= plan_.cluster.m) add_hopper_buffers();
 }
 
 // Room for a whole tile of results lets the stores drain during the next tile, but costs stages.
@@ -123,25 +133,30 @@ void Enumerator::add_hopper_buffers() {
   const int pieces = plan_.order.whole_tiles > 0 ? 1 : plan_.pieces_of_k();
   const int useful_stages = static_cast<int>(
       std::clamp<int64_t>(rounds * ceil_div(plan_.grid.k_blocks, pieces), 2, hopper::kMaxStages));
+  const bool has_tma = plan_.store == Store::kTma;
+  const int panel_bytes =
+      plan_.store == Store::kStream
+          ? row_stream_bytes(shape().tile_n, result_bytes)
+          : kFragmentRows * std::min(kLineBytes, shape().fragment_columns() * result_bytes);
   const auto layout = [&](int panels) {
-    return hopper::SharedLayout::of(shape(), plan_.a_stage, plan_.b_stage, result_bytes, panels,
+    return hopper::SharedLayout::of(shape(), plan_.a_stage, plan_.b_stage, panel_bytes, panels,
                                     plan_.cluster.k > 1, useful_stages,
                                     device_.shared_budget(plan_.blocks_per_sm));
   };
   const int warp_result_bytes =
       shape().tile_m * shape().tile_n * result_bytes / (4 * shape().warpgroups_per_tile());
-  const int wanted = ceil_div(warp_result_bytes, hopper::SharedLayout::tma_panel_bytes(shape(), result_bytes));
-  const int fewest = plan_.stores_by_tma ? 2 : 1;
-  const int most =
-      plan_.stores_by_tma
-          ? std::clamp(static_cast<int>(std::bit_ceil(static_cast<unsigned>(wanted))), fewest,
-                       kMaxPanels)
-          : 1;
+  const int wanted = ceil_div(warp_result_bytes, panel_bytes);
+  const int fewest = has_tma ? 2 : 1;
+  const int most = has_tma
+                       ? std::clamp(static_cast<int>(std::bit_ceil(static_cast<unsigned>(wanted))),
+                                    fewest, kMaxPanels)
+                       : 1;
   int stages = 1;
   for (int panels = most; panels >= fewest; panels /= 2) {
     plan_.shared = layout(panels);
     if (plan_.shared.stages <= stages ||
-        plan_.shared.stages < std::min(useful_stages, panels > fewest ? 4 : 3) ||
+        plan_.shared.stages <
+            std::min({useful_stages, panels > fewest ? 4 : 3, 2 * plan_.grid.k_blocks}) ||
         plan_.shared.bytes() > device_.shared_budget(plan_.blocks_per_sm)) {
       continue;
     }

@@ -105,8 +105,10 @@ double direct_kernel_us(const Problem& problem, const Plan& plan, const Device& 
                        (plan.team_size * kSetupInstructions + k_blocks * round + slabs * finish);
   const double l2 = items * k_blocks * (a.bytes + b.bytes) / kDirectL2BytesPerCycle;
   const double line_bytes = problem.m > problem.n ? a.line_bytes : b.line_bytes;
-  const double memory = memory_us(problem, plan, device) *
-                        (kDirectMemoryCost + kShortLineMemoryCost * (1 - line_bytes / kLineBytes)) + partial_sector_us(problem, shape.tile_n, device);
+  const double memory =
+      memory_us(problem, plan, device) *
+          (kDirectMemoryCost + kShortLineMemoryCost * (1 - line_bytes / kLineBytes)) +
+      partial_sector_us(problem, shape.tile_n, device);
   return kDirectLaunchUs + slowest(slowest(latency, issue, l2) / kCyclesPerUs, memory);
 }
 

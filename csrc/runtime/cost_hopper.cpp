@@ -22,11 +22,14 @@ constexpr double kLoadLatencyCycles = 1860;
 constexpr double kMulticastLatencyCycles = 142;
 constexpr double kLineCycles = 0.142;
 constexpr double kSplitCycles = 500;
+constexpr double kSplitterCyclesPerColumn = 2;
+constexpr double kSplitterTensorCost = 1.08;
+constexpr double kSplitterStartUsPerColumn = 0.005;
 constexpr double kPromotionCycles = 78.6;
 constexpr double kPromotionCyclesPerColumn = 1.9;
 constexpr double kTensorCost = 1.07;
-constexpr double kGatedCycles = 560;  // Of shared memory.
-constexpr double kGatedCyclesPerColumn = 3;
+constexpr double kGatedCycles = 280;  // Of shared memory.
+constexpr double kGatedCyclesPerColumn = 1.6;
 
 // What a multiprocessor takes in a cycle. Loads that neighbouring blocks repeat are coalesced.
 constexpr double kSquareMulticastBytes = 114;
@@ -90,8 +93,8 @@ struct Traffic {
   double reread_bytes;   // In all: what several clusters read has to reach both halves of L2.
 };
 
-Traffic traffic_of(const Operand& operand, const OperandPlan& copy, const Sharing& sharing, int copies,
-                   const Problem& problem, const Plan& plan) {
+Traffic traffic_of(const Operand& operand, const OperandPlan& copy, const Sharing& sharing,
+                   int copies, const Problem& problem, const Plan& plan) {
   const KernelShape& shape = plan.shape();
   const bool along_depth = copy.major == Major::kDepth;
   const bool in_cluster = plan.cluster.tiles() > 1;
@@ -128,15 +131,22 @@ class Estimate {
         device_(device),
         epilogue_(problem),
         a_(traffic_of(problem.operand_a(), plan.a,
-                      {shape_.tile_m, plan.cluster.n, plan.grid.columns, plan.order.band_rows == 1}, shape_.is_gated() ? 2 : 1,
-                      problem, plan)),
+                      {shape_.tile_m, plan.cluster.n, plan.grid.columns, plan.order.band_rows == 1},
+                      shape_.is_gated() ? 2 : 1, problem, plan)),
         b_(traffic_of(problem.operand_b(), plan.b,
                       {shape_.tile_n, plan.cluster.m, plan.grid.rows, plan.order.band_rows > 1}, 1,
                       problem, plan)) {}
 
   double microseconds() const {
-    const int run = streams() ? shape_.tile_n : kLineBytes / result_size();
- const double memory = memory_us(problem_, plan_, device_) + partial_sector_us(problem_, run, device_) + repeated_bytes() / device_.memory_bytes_per_us;
+    const int run = !streams()          ? kLineBytes / result_size()
+                    : plan_.overlap > 0 ? problem_.n
+                                        : shape_.tile_n;
+    const bool is_dense =
+        streams() && problem_.n <= shape_.tile_n && problem_.out.row_stride == problem_.n;
+    const double memory =
+        memory_us(problem_, plan_, device_) +
+        partial_sector_us(problem_, run, device_) / (is_dense ? kFragmentRows : 1) +
+        repeated_bytes() / device_.memory_bytes_per_us;
     const double energy = energy_cycles() / kCyclesPerUs + kMemoryEnergy * memory;
     const double idle_share = std::max(1 - 1.0 * plan_.blocks / device_.sms, 0.0);
     const double memory_cost =
@@ -149,7 +159,7 @@ class Estimate {
 
  private:
   bool starts_late() const { return !plan_.starts_early(device_.sms); }
-  bool streams() const { return plan_.finishes_lightly(epilogue_) && !plan_.stores_by_tma; }
+  bool streams() const { return plan_.store == Store::kStream; }
   int slabs() const { return shape_.tile_m / kWarpgroupRows; }
   int result_size() const { return size_of(problem_.out.dtype); }
 
@@ -161,6 +171,7 @@ class Estimate {
   double launch_us() const {
     double us = kLaunchUs + kUsPerBlock * plan_.blocks;
     if (starts_late()) us += kLateStartUs;
+    if (shape_.splits_b()) us += kSplitterStartUsPerColumn * shape_.tile_n;
     if (plan_.cluster.tiles() > 2) us += kSquareClusterUs;
     if (plan_.is_shallow(problem_)) us += kClearUsPerStage * plan_.shared.stages;
     if (plan_.cluster.k > 1) {
@@ -192,11 +203,16 @@ class Estimate {
 
   double stage_cycles(double stages) const {
     const bool multicasts = plan_.cluster.tiles() > 1;
-    const double tensor = blocks_side_by_side() * slabs() * slab_cycles() * kTensorCost;
+    const double tensor = blocks_side_by_side() * slabs() * slab_cycles() * kTensorCost *
+                          (shape_.splits_b() ? kSplitterTensorCost : 1);
     const double promotion = kPromotionCycles + kPromotionCyclesPerColumn * shape_.tile_n +
-                             (shape_.splits_float32() ? kSplitCycles : 0);
-    const double gated = kGatedCycles + kGatedCyclesPerColumn * shape_.tile_n;
- const double one_warp = shape_.promotes() ? slab_cycles() + promotion : shape_.is_gated() ? gated : kStageCycles;
+                             (shape_.splits_float32() ? kSplitCycles : 0) +
+                             (shape_.splits_b() ? kSplitterCyclesPerColumn * shape_.tile_n : 0);
+    const double gated =
+        blocks_side_by_side() * slabs() * (kGatedCycles + kGatedCyclesPerColumn * shape_.tile_n);
+    const double one_warp = shape_.promotes()   ? slab_cycles() + promotion
+                            : shape_.is_gated() ? gated
+                                                : kStageCycles;
     const double intake = blocks_side_by_side() * (a_.intake_cycles + b_.intake_cycles) *
                           (plan_.cluster.n > plan_.cluster.m ? 1 + kSharedRowsCost : 1);
     const double l2 = (a_.l2_bytes + b_.l2_bytes) * plan_.blocks / device_.sms /
@@ -213,12 +229,14 @@ class Estimate {
   double epilogue_cycles(double columns) const {
     if (plan_.finishes_lightly(epilogue_)) {
       const double affine = epilogue_.is_identity ? 0 : kAffineCyclesPerColumn;
-      if (plan_.stores_by_tma) return columns * (result_size() * kLightCyclesPerByte + affine);
-      return kStreamCycles * std::ceil(columns / shape_.tile_n) + columns * (result_size() * kStreamCyclesPerByte + kStreamCyclesPerColumn + affine);
+      if (plan_.store == Store::kTma)
+        return columns * (result_size() * kLightCyclesPerByte + affine);
+      return kStreamCycles * std::ceil(columns / shape_.tile_n) +
+             columns * (result_size() * kStreamCyclesPerByte + kStreamCyclesPerColumn + affine);
     }
     const double drain =
         kDrainCyclesPerColumn + (problem_.out.column_stride > 1 ? kScatterCyclesPerColumn : 0);
-    const double store = kFullCyclesPerColumn + (plan_.stores_by_tma ? 0 : drain);
+    const double store = kFullCyclesPerColumn + (plan_.store == Store::kTma ? 0 : drain);
     const double activation =
         problem_.activation > Activation::kRelu ? kSmoothActivationCyclesPerColumn : 0;
     return columns / shape_.fragment_columns() *
@@ -248,9 +266,9 @@ class Estimate {
     const double result =
         static_cast<double>(problem_.batches()) * problem_.m * problem_.n * result_size();
     const bool is_narrow = shape_.fragment_columns() * result_size() < kLineBytes;
-    
-    
-    return a_.reread_bytes + b_.reread_bytes + result * ((is_narrow && !streams() ? kNarrowStoreCost : 0) +
+
+    return a_.reread_bytes + b_.reread_bytes +
+           result * ((is_narrow && !streams() ? kNarrowStoreCost : 0) +
                      (blocks_side_by_side() > 1 ? kCrowdedStoreCost : 0));
   }
 

@@ -72,29 +72,36 @@ double memory_us(const Problem& problem, const Plan& plan, const Device& device)
   };
   const double result = stored_bytes({problem.out, problem.m, problem.n}, problem);
   const double gate = problem.gate.result ? 2 * stored_bytes(problem.operand_a(), problem) : 0;
-  return ((gate + read(problem.operand_a(), plan.a) + read(problem.operand_b(), plan.b)) * kReadCost +
+  return ((gate + read(problem.operand_a(), plan.a) + read(problem.operand_b(), plan.b)) *
+              kReadCost +
           result * (problem.preactivation ? 2 : 1) * kWriteCost) /
          device.memory_bytes_per_us;
 }
 
 double gate_pass_us(const Problem& problem, const Device& device) {
-  return kGatePassLaunchUs + kGatePassCost * stored_bytes(problem.operand_a(), problem) / device.memory_bytes_per_us;
+  return kGatePassLaunchUs +
+         kGatePassCost * stored_bytes(problem.operand_a(), problem) / device.memory_bytes_per_us;
 }
 
 double partial_sector_us(const Problem& problem, int run_columns, const Device& device) {
   if (!splits_sectors(problem) || problem.out.column_stride != 1) return 0;
   const double bytes = stored_bytes({problem.out, problem.m, problem.n}, problem);
-  const double evicted = bytes / slowest(bytes, kCachedResultShare * static_cast<double>(device.l2_bytes));
+  const double evicted =
+      bytes / slowest(bytes, kCachedResultShare * static_cast<double>(device.l2_bytes));
   const bool halves = problem.out.row_stride * size_of(problem.out.dtype) % kChunkBytes == 0;
-  return (kCachedPartialSectorBytes + evicted * evicted * kEvictedPartialSectorBytes) * (halves ? 0.5 : 1) * ceil_div(problem.n, run_columns) * problem.m * static_cast<double>(problem.batches()) / device.memory_bytes_per_us;
+  return (kCachedPartialSectorBytes + evicted * evicted * kEvictedPartialSectorBytes) *
+         (halves ? 0.5 : 1) * ceil_div(problem.n, run_columns) * problem.m *
+         static_cast<double>(problem.batches()) / device.memory_bytes_per_us;
 }
 
 double estimate_us(const Problem& problem, const Plan& plan, const Device& device) {
-  const auto kernel_us = plan.shape().is_hopper()                   ? hopper_kernel_us
-                         : plan.shape().schedule == Schedule::kThin ? thin_kernel_us
-                                                                    : plan.shape().schedule == Schedule::kTiled ? tiled_kernel_us : direct_kernel_us;
+  const auto kernel_us = plan.shape().is_hopper()                    ? hopper_kernel_us
+                         : plan.shape().schedule == Schedule::kThin  ? thin_kernel_us
+                         : plan.shape().schedule == Schedule::kTiled ? tiled_kernel_us
+                                                                     : direct_kernel_us;
   return repack_us(problem, plan, device) + kernel_us(problem, plan, device) +
-         reduction_us(problem, plan) + (plan.repair_flag_bytes > 0 ? kRepairLaunchUs : 0) + (plan.row_sum_bytes > 0 ? kRowSumsLaunchUs : 0);
+         reduction_us(problem, plan) + (plan.repair_flag_bytes > 0 ? kRepairLaunchUs : 0) +
+         (plan.row_sum_bytes > 0 ? kRowSumsLaunchUs : 0);
 }
 
 }  // namespace cutlass_ext::runtime

@@ -54,7 +54,8 @@ StageCost stage_cost(const Operand& operand, const OperandPlan& copy, int tile_r
   const double lines = along_depth ? rows : depth;
   const double line_bytes = (along_depth ? depth : rows) * shape.element_bytes();
   const double shifted_rows = along_depth ? rows : tile_rows * depth / shape.tile_k();
-  return {tile_rows * kTiledCopyCyclesPerRow + (is_aligned ? 0 : shifted_rows * kTiledAlignCyclesPerRow),
+  return {tile_rows * kTiledCopyCyclesPerRow +
+              (is_aligned ? 0 : shifted_rows * kTiledAlignCyclesPerRow),
           is_aligned ? 0 : kTiledAlignWaitCycles,
           lines * (line_bytes + (is_aligned ? 0 : kTiledLineOverheadBytes)), line_bytes};
 }
@@ -64,17 +65,23 @@ double multiply_cycles(const Problem& problem, const tiled::Geometry& geometry) 
   const int step = (geometry.uses_fma() ? kChunkBytes : 2 * kChunkBytes) / shape.element_bytes();
   const double share = std::min(1.0 * round_up(problem.k, step) / shape.tile_k(), 1.0);
   if (geometry.uses_fma()) return share * geometry.area() * kTiledFmaCyclesPerSum;
-  const double reads = kTiledReadCyclesPerRow * (geometry.warp_m() + geometry.warp_n()) * tiled::kWarps / geometry.k_warps();
-  return share * slowest(reads, geometry.area() * kTiledMmaCyclesPerSum * (shape.arithmetic == Arithmetic::kFp8 ? kTiledFp8Cost : 1));
+  const double reads = kTiledReadCyclesPerRow * (geometry.warp_m() + geometry.warp_n()) *
+                       tiled::kWarps / geometry.k_warps();
+  return share * slowest(reads, geometry.area() * kTiledMmaCyclesPerSum *
+                                    (shape.arithmetic == Arithmetic::kFp8 ? kTiledFp8Cost : 1));
 }
 
 double finish_cycles(const Problem& problem, const tiled::Geometry& geometry, bool is_partial) {
   const double results = std::min(round_up(problem.m, kFragmentRows), geometry.shape.tile_m) *
                          std::min(round_up(problem.n, 8), geometry.shape.tile_n);
-  const double full = kTiledFullCyclesPerResult + (problem.out.column_stride > 1 ? kTiledScatterCyclesPerResult : 0);
+  const double full = kTiledFullCyclesPerResult +
+                      (problem.out.column_stride > 1 ? kTiledScatterCyclesPerResult : 0);
   const double streamed = kTiledStreamCyclesPerByte * size_of(problem.out.dtype);
-  const double each = is_partial ? kTiledPartialCyclesPerResult : EpilogueParams(problem).is_light ? streamed : full;
-  return kTiledBlockCycles + geometry.area() * geometry.k_warps() * kTiledExchangeCyclesPerSum + results * each;
+  const double each = is_partial                         ? kTiledPartialCyclesPerResult
+                      : EpilogueParams(problem).is_light ? streamed
+                                                         : full;
+  return kTiledBlockCycles + geometry.area() * geometry.k_warps() * kTiledExchangeCyclesPerSum +
+         results * each;
 }
 
 }  // namespace
@@ -95,14 +102,19 @@ double tiled_kernel_us(const Problem& problem, const Plan& plan, const Device& d
         kTiledSetupCycles + kTiledFinishCyclesPerColumn * geometry.run_columns() + finish +
         k_blocks * slowest(stage + kTiledStageWaitCycles + a.wait_cycles + b.wait_cycles,
                            kTiledLoadLatencyCycles / (plan.stages - 1));
-    return slowest(blocks * (k_blocks * stage + finish), std::ceil(blocks / plan.blocks_per_sm) * alone);
+    return slowest(blocks * (k_blocks * stage + finish),
+                   std::ceil(blocks / plan.blocks_per_sm) * alone);
   };
   const double cycles = cycles_of(plan.order.whole_tiles, plan.grid.k_blocks, false) +
-                        cycles_of(plan.split_tiles() * plan.order.splits, ceil_div(plan.grid.k_blocks, plan.order.splits), true);
+                        cycles_of(plan.split_tiles() * plan.order.splits,
+                                  ceil_div(plan.grid.k_blocks, plan.order.splits), true);
   const double line_bytes = problem.m > problem.n ? a.line_bytes : b.line_bytes;
-  const double memory = memory_us(problem, plan, device) * (kTiledMemoryCost + kTiledShortLineMemoryCost * kLineBytes / std::max(line_bytes, 1.0 * kLineBytes)) +
+  const double memory = memory_us(problem, plan, device) *
+                            (kTiledMemoryCost + kTiledShortLineMemoryCost * kLineBytes /
+                                                    std::max(line_bytes, 1.0 * kLineBytes)) +
                         partial_sector_us(problem, geometry.run_columns(), device);
-  return kTiledLaunchUs + (plan.starts_early(device.sms) ? 0 : kTiledLateStartUs) + slowest(cycles / kCyclesPerUs, memory);
+  return kTiledLaunchUs + (plan.starts_early(device.sms) ? 0 : kTiledLateStartUs) +
+         slowest(cycles / kCyclesPerUs, memory);
 }
 
 }  // namespace cutlass_ext::runtime

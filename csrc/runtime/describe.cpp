@@ -7,6 +7,8 @@
 namespace cutlass_ext::runtime {
 namespace {
 
+constexpr std::array kStoreNames{"tma", "stream", "panels"};
+
 const char* reason(Repack repack) {
   switch (repack) {
     case Repack::kMisaligned:
@@ -30,7 +32,8 @@ std::string describe(const Plan& plan, size_t pieces) {
        << shape.tile_m << ", " << shape.tile_n << R"(], "transposed": )" << plan.transposed
        << R"(, "cluster": [)" << plan.cluster.m << ", " << plan.cluster.n << ", " << plan.cluster.k
        << R"(], "splits": )" << plan.order.splits << R"(, "band_rows": )" << plan.order.band_rows
-       << R"(, "team": )" << plan.team_size << R"(, "stages": )" << plan.stages
+       << R"(, "team": )" << plan.team_size << R"(, "stages": )" << plan.stages << R"(, "store": ")"
+       << kStoreNames.at(static_cast<size_t>(plan.store)) << R"(", "overlap": )" << plan.overlap
        << R"(, "result_buffers": )" << plan.shared.panels << R"(, "blocks": )" << plan.blocks
        << R"(, "blocks_per_sm": )" << plan.blocks_per_sm << R"(, "pieces": )" << pieces
        << R"(, "repack": {)";

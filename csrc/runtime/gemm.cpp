@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <stdexcept>
 
-
 #include "runtime/launch.h"
 #include "runtime/planner.h"
 #include "runtime/signature.h"

@@ -50,7 +50,8 @@ std::array<MappedTensor, 2> repack_operands(const Launch& launch, char* scratch)
       locate(problem.operand_b(), plan.b, problem, scratch + plan.a.scratch_bytes, params.jobs[1])};
   params.first_job_blocks = params.jobs[0].blocks();
   if (const int blocks = params.first_job_blocks + params.jobs[1].blocks(); blocks > 0) {
-    queue.launch(kernels::repack_entry(plan.shape().element_bytes()), {dim3(blocks), repack::kThreads}, &params);
+    queue.launch(kernels::repack_entry(plan.shape().element_bytes()),
+                 {dim3(blocks), repack::kThreads}, &params);
   }
   return operands;
 }
@@ -65,18 +66,30 @@ void launch_tiled(const Launch& launch, const MappedTensor& a, const MappedTenso
     const TensorView view = major == Major::kDepth ? lines.view : lines.view.transposed();
     return CopiedOperand({view, rows, launch.problem.k}, major, last_batch(launch.problem));
   };
-  const tiled::Params params{copied(a, plan.a.major, problem.m), copied(b, plan.b.major, problem.n),
-                             problem.k, plan.stages, {plan.grid, plan.order}, partials, epilogue};
-  queue.launch(kernels::gemm_entry(plan.kernel), {dim3(plan.blocks), tiled::kThreads, plan.shared_bytes}, &params);
+  const tiled::Params params{copied(a, plan.a.major, problem.m),
+                             copied(b, plan.b.major, problem.n),
+                             problem.k,
+                             plan.stages,
+                             plan.stages >= (getenv("STAG") ? atoi(getenv("STAG")) : 3),
+                             {plan.grid, plan.order},
+                             partials,
+                             epilogue};
+  queue.launch(kernels::gemm_entry(plan.kernel),
+               {dim3(plan.blocks), tiled::kThreads, plan.shared_bytes}, &params);
 }
 
-direct::Params direct_params(const Problem& problem, const KernelShape& shape, const EpilogueParams& epilogue) {
+direct::Params direct_params(const Problem& problem, const KernelShape& shape,
+                             const EpilogueParams& epilogue) {
   const auto copied = [&](const Operand& operand) {
     return CopiedOperand(operand, operand.major().value_or(Major::kDepth), last_batch(problem));
   };
-  direct::Params params{.a = copied(problem.operand_a()), .b = copied(problem.operand_b()), .k = problem.k, .epilogue = epilogue};
+  direct::Params params{.a = copied(problem.operand_a()),
+                        .b = copied(problem.operand_b()),
+                        .k = problem.k,
+                        .epilogue = epilogue};
   params.b_offset = PaddedStage::of(params.a.major, shape.tile_m, shape.element_bytes()).bytes();
-  params.stage_bytes = params.b_offset + PaddedStage::of(params.b.major, shape.tile_n, shape.element_bytes()).bytes();
+  params.stage_bytes = params.b_offset +
+                       PaddedStage::of(params.b.major, shape.tile_n, shape.element_bytes()).bytes();
   return params;
 }
 
@@ -138,9 +151,8 @@ void launch_repair(const Launch& launch) {
   const int tiles = static_cast<int>(grid.tiles());
   direct::Params params = direct_params(problem, shape, epilogue);
   params.epilogue.repair = {};
-  params.teams = teams_of(
-      direct::kMaxWarps,
-      direct::Teams::bytes_per_warp(shape, 2 * params.stage_bytes));
+  params.teams =
+      teams_of(direct::kMaxWarps, direct::Teams::bytes_per_warp(shape, 2 * params.stage_bytes));
   params.scheduler = {grid, {.whole_tiles = tiles}};
   params.flags = flags;
   // An odd count spreads a column of flagged tiles over all blocks.

@@ -7,24 +7,39 @@ namespace cutlass_ext::runtime {
 namespace {
 
 constexpr int kEarlyKBlocks = 3;
-double knob(const char* name, double fallback) { static const bool on = getenv("KNOBS"); const char* v = on ? getenv(name) : nullptr; return v ? atof(v) : fallback; }
+
+// In the time that memory takes: how long before its last load a kernel admits the next one, and
+// how much that one prefetches. It is a quarter of the operands, within these bounds.
+constexpr double kAdmissionLeadUs = 1.5;
+constexpr double kFewestEarlyUs = 1.5;
+constexpr double kMostEarlyUs = 4;
+
+double knob(const char* name, double fallback) {
+  static const bool on = getenv("KNOBS");
+  const char* v = on ? getenv(name) : nullptr;
+  return v ? atof(v) : fallback;
+}
 
 // A product that waits for memory admits its successor late. That one's prefetches then keep the
 // memory busy between the two kernels.
 bool streams(const Plan& plan, const Device& device) {
-  return plan.starts_early(device.sms) && plan.grid.k_blocks > plan.pieces_of_k() * plan.stages && knob("LEAD", 1) > 0;
+  return plan.starts_early(device.sms) && plan.grid.k_blocks > plan.pieces_of_k() * plan.stages &&
+         knob("LEAD", 1) > 0;
 }
 
 // Fills in one operand's parameters and tensor maps.
 class OperandEncoder {
  public:
-  OperandEncoder(bool is_a, const MappedTensor& tensor, const Problem& problem, const Plan& plan, hopper::OperandParams& operand, CUtensorMap* maps) : is_a_(is_a),
+  OperandEncoder(bool is_a, const MappedTensor& tensor, const Problem& problem, const Plan& plan,
+                 hopper::OperandParams& operand, CUtensorMap* maps)
+      : is_a_(is_a),
         tensor_(tensor),
         problem_(problem),
         plan_(plan),
         sharers_(is_a_ ? plan.cluster.n : plan.cluster.m),
         tile_rows_(is_a_ ? plan.shape().tile_m : plan.shape().tile_n),
-        operand_(operand), maps_(maps) {}
+        operand_(operand),
+        maps_(maps) {}
 
   void encode(const Device& device) {
     operand_.stage = is_a_ ? plan_.a_stage : plan_.b_stage;
@@ -40,13 +55,15 @@ class OperandEncoder {
 
     const bool along_depth = operand_.stage.major == Major::kDepth;
     const int full_depth = along_depth ? operand_.stage.line_elements : operand_.stage.lines;
-    const bool is_planes = !is_a_ && plan_.shape().splits_float32();
+    const bool is_planes = !is_a_ && plan_.shape().reads_planes();
     const int depth = along_depth ? in_chunks(problem_.k) : problem_.k;
     operand_.depth = is_planes ? full_depth : std::min(depth, full_depth);
     const int rows = is_a_ ? problem_.m : problem_.n;
-    operand_.edge_row = rows - rows % tile_rows_;
+    const int step = is_a_ ? tile_rows_ : plan_.column_step();
+    operand_.edge_row = rows < tile_rows_ ? 0 : round_up(rows - tile_rows_ + 1, step);
     if (rows >= tile_rows_) operand_.whole = boxes_for(tile_rows_, hopper::kWholeTileMap);
-    if (rows % tile_rows_ != 0) operand_.edge = boxes_for(rows % tile_rows_, hopper::kEdgeTileMap);
+    if (rows > operand_.edge_row)
+      operand_.edge = boxes_for(rows - operand_.edge_row, hopper::kEdgeTileMap);
   }
 
  private:
@@ -60,7 +77,13 @@ class OperandEncoder {
     }
     operand_.early_k_blocks = plan_.starts_early(device.sms) ? kEarlyKBlocks : 0;
     if (is_read_once && streams(plan_, device)) {
-      operand_.early_k_blocks = static_cast<int>(knob("PF", 6) * 1e6 / plan_.blocks / (operand_.stage.bytes() / sharers_));
+      const double bytes = (1.0 * problem_.m + problem_.n) * problem_.k *
+                           static_cast<double>(problem_.batches()) * element_bytes();
+      const double early_bytes = std::clamp(bytes / 4, kFewestEarlyUs * device.memory_bytes_per_us,
+                                            kMostEarlyUs * device.memory_bytes_per_us) *
+                                 knob("PF", 1);
+      operand_.early_k_blocks = static_cast<int>(std::min(early_bytes / bytes, 1.0) *
+                                                 plan_.grid.k_blocks / plan_.pieces_of_k());
     }
   }
 
@@ -96,14 +119,17 @@ class OperandEncoder {
   CUtensorMap* maps_;
 };
 
-void encode(const Launch& launch, const MappedTensor& a, const MappedTensor& b, hopper::Params& params) {
+void encode(const Launch& launch, const MappedTensor& a, const MappedTensor& b,
+            hopper::Params& params) {
   const auto& [problem, plan, epilogue, partials, queue] = launch;
-  OperandEncoder(true, a, problem, plan, params.operands[0], params.operand_maps[0]).encode(queue.device());
-  OperandEncoder(false, b, problem, plan, params.operands[1], params.operand_maps[1]).encode(queue.device());
+  OperandEncoder(true, a, problem, plan, params.operands[0], params.operand_maps[0])
+      .encode(queue.device());
+  OperandEncoder(false, b, problem, plan, params.operands[1], params.operand_maps[1])
+      .encode(queue.device());
   const int panel_row_bytes = plan.shared.panel_bytes / kFragmentRows;
   for (const int output : {EpilogueParams::kPreactivation, EpilogueParams::kResult}) {
     const TensorView& view = epilogue.outputs[output];
-    if (!plan.stores_by_tma || !view) continue;
+    if (plan.store != Store::kTma || !view) continue;
     params.output_maps[output] =
         make_tensor_map({view, problem.m, problem.n, problem.outer_batches, problem.inner_batches},
                         {kFragmentRows, panel_row_bytes / size_of(view.dtype), panel_row_bytes});
@@ -111,21 +137,27 @@ void encode(const Launch& launch, const MappedTensor& a, const MappedTensor& b, 
   params.cluster = plan.cluster;
   params.shared = plan.shared;
   params.scheduler = {plan.grid, plan.order};
-  params.stores_by_tma = plan.stores_by_tma;
+  params.stores_by_tma = plan.store == Store::kTma;
+  params.column_step = plan.column_step();
   params.finishes_lightly = plan.finishes_lightly(epilogue);
   params.is_shallow = plan.is_shallow(problem);
-  params.admission_lead = streams(plan, queue.device()) ? 1 + static_cast<int>(knob("LEAD", 1) * 1e6 / plan.blocks / plan.shared.stage_bytes) : 0;
+  params.admission_lead = streams(plan, queue.device())
+                              ? 1 + static_cast<int>(knob("LEAD", 1) * kAdmissionLeadUs *
+                                                     queue.device().memory_bytes_per_us /
+                                                     plan.blocks / plan.shared.stage_bytes)
+                              : 0;
   params.partials = partials;
   params.epilogue = epilogue;
+  params.epilogue.tiles_overlap = plan.overlap > 0;
 }
 
 void enqueue(const Launch& launch, const void* params) {
   const Plan& plan = launch.plan;
   const dim3 cluster(plan.cluster.tiles(), plan.cluster.k);
   launch.queue.launch(kernels::gemm_entry(plan.kernel),
-               {dim3(cluster.x, cluster.y, plan.blocks / plan.cluster.blocks()),
-                plan.shape().hopper_threads(), plan.shared.bytes(), cluster},
-               params);
+                      {dim3(cluster.x, cluster.y, plan.blocks / plan.cluster.blocks()),
+                       plan.shape().hopper_threads(), plan.shared.bytes(), cluster},
+                      params);
 }
 
 void launch_gated(const Launch& launch, const MappedTensor& a, const MappedTensor& b) {
@@ -143,7 +175,8 @@ void launch_gated(const Launch& launch, const MappedTensor& a, const MappedTenso
   params.row_sums = plan.row_sum_bytes > 0 ? TensorView{pieces, 1, problem.m} : gate.row_sums;
   enqueue(launch, &params);
   if (plan.row_sum_bytes > 0) {
-    launch_column_sums(pieces, plan.pieces_of_k(), problem.m, gate.row_sums.data, gate.row_sums.dtype, queue);
+    launch_column_sums(pieces, plan.pieces_of_k(), problem.m, gate.row_sums.data,
+                       gate.row_sums.dtype, queue);
   }
 }
 

@@ -13,6 +13,9 @@ namespace cutlass_ext::runtime {
 // Why an operand is copied before the product.
 enum class Repack : uint8_t { kNo, kMisaligned, kStrided, kNotDepthMajor, kSplit };
 
+// How the Hopper kernel writes its result: by TMA, as a RowStream, or one panel at a time.
+enum class Store : uint8_t { kTma, kStream, kPanels };
+
 struct OperandPlan {
   Major major = Major::kDepth;  // As the kernel reads it.
   Repack repack = Repack::kNo;
@@ -40,7 +43,8 @@ struct Plan {
   hopper::StageLayout a_stage;
   hopper::StageLayout b_stage;
   hopper::SharedLayout shared;
-  bool stores_by_tma = false;
+  Store store = Store::kPanels;
+  int overlap = 0;  // The columns that neighbouring tiles both compute.
   int64_t repair_flag_bytes = 0;
   int64_t row_sum_bytes = 0;  // Of a gated product whose K is in pieces.
 
@@ -59,8 +63,10 @@ struct Plan {
   bool is_shallow(const Problem& problem) const { return problem.k < shape().tile_k(); }
 
   bool finishes_lightly(const EpilogueParams& epilogue) const {
-    return epilogue.is_light && cluster.k == 1;
+    return epilogue.is_light && store != Store::kPanels && cluster.k == 1;
   }
+
+  int column_step() const { return shape().tile_n - overlap; }
 
   // Whether the blocks find room beside those of an equal kernel that is still running.
   bool starts_early(int sms) const { return 2 * blocks <= sms * blocks_per_sm; }

@@ -112,7 +112,9 @@ bool gating_pays(const Problem& problem, const Device& device) {
   const Plan gated = cheapest(problem, device, kMaxScratchBytes);
   Problem plain = problem;
   plain.gate = {};
-  return gated.blocks > 0 && gated.estimated_us < gate_pass_us(problem, device) + cheapest(plain, device, kMaxScratchBytes).estimated_us;
+  return gated.blocks > 0 &&
+         gated.estimated_us <
+             gate_pass_us(problem, device) + cheapest(plain, device, kMaxScratchBytes).estimated_us;
 }
 
 std::vector<Piece> plan(const Problem& problem, const Device& device) {

@@ -26,14 +26,23 @@ int misalignment(const TensorView& view) {
 }  // namespace
 
 Signature::Signature(const Problem& problem, const Context& context)
-    : words_{problem.m, problem.n, problem.k, problem.outer_batches, problem.inner_batches, context.reserved_sms,
-             bytes_of(context.device, problem.tf32, problem.activation, problem.alpha == 0, problem.alpha == 1, problem.beta == 0, static_cast<float>(problem.beta) == 1),
-             bytes_of(form_of(problem.c), form_of(problem.bias), form_of(problem.scale_a), form_of(problem.scale_b),
-                      misalignment(problem.gate.result), misalignment(problem.gate.gated_a), bool{problem.gate.row_sums}),
-             problem.gate.result.column_stride, problem.gate.gated_a.column_stride} {
+    : words_{problem.m,
+             problem.n,
+             problem.k,
+             problem.outer_batches,
+             problem.inner_batches,
+             context.reserved_sms,
+             bytes_of(context.device, problem.tf32, problem.activation, problem.alpha == 0,
+                      problem.alpha == 1, problem.beta == 0, static_cast<float>(problem.beta) == 1),
+             bytes_of(form_of(problem.c), form_of(problem.bias), form_of(problem.scale_a),
+                      form_of(problem.scale_b), misalignment(problem.gate.result),
+                      misalignment(problem.gate.gated_a), bool{problem.gate.row_sums}),
+             problem.gate.result.column_stride,
+             problem.gate.gated_a.column_stride} {
   auto* end = words_.end();
   for (const TensorView* view : {&problem.a, &problem.b, &problem.out, &problem.preactivation}) {
-    const std::array words{view->row_stride, view->column_stride, view->outer_stride, view->inner_stride, bytes_of(view->dtype, misalignment(*view))};
+    const std::array words{view->row_stride, view->column_stride, view->outer_stride,
+                           view->inner_stride, bytes_of(view->dtype, misalignment(*view))};
     end = std::ranges::copy_backward(words, end).out;
   }
 }

@@ -90,18 +90,22 @@ CUTLASS_EXT_DEVICE void load_matrices(const void* row, uint32_t& m0, uint32_t& m
 }
 
 // Fills 16 bytes of shared memory: the first `bytes` from `source`, the rest with zeros.
-// Without `kThroughL1`, a small operand that every warp reads would queue at one slice of L2.
-template <bool kThroughL1>
+// It goes through L1, or a small operand that every warp reads would queue at one slice of L2.
 CUTLASS_EXT_DEVICE void copy_async(uint32_t destination, const void* source, int bytes) {
-  static constexpr char kCache[] = {'c', kThroughL1 ? 'a' : 'g', '\0'};
-  asm volatile("cp.async.%3.shared.global [%0], [%1], 16, %2;" ::"r"(destination), "l"(source),
-               "r"(bytes), "C"(kCache)
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(destination), "l"(source),
+               "r"(bytes)
                : "memory");
 }
 
 // A whole chunk, which takes a fraction of the instructions.
+template <bool kThroughL1>
 CUTLASS_EXT_DEVICE void copy_async_if(bool condition, void* destination, const void* source) {
-  asm volatile("{.reg .pred p; setp.ne.b32 p, %0, 0; @p cp.async.cg.shared.global [%1], [%2], 16;}" ::"r"(int{condition}), "r"(shared_address(destination)), "l"(source) : "memory");
+  static constexpr char kCache[] = {'c', kThroughL1 ? 'a' : 'g', 0};
+  asm volatile(
+      "{.reg .pred p; setp.ne.b32 p, %0, 0; @p cp.async.%3.shared.global [%1], [%2], 16;}" ::"r"(
+          int{condition}),
+      "r"(shared_address(destination)), "l"(source), "C"(kCache)
+      : "memory");
 }
 
 CUTLASS_EXT_DEVICE void copy_async_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
@@ -117,6 +121,14 @@ CUTLASS_EXT_DEVICE void store_if(bool condition, Bits* address, Bits value) {
   asm volatile(
       "{.reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.b%3 [%1], %2;}" ::"r"(int{condition}),
       "l"(address), "r"(uint32_t{value}), "n"(8 * sizeof(Bits))
+      : "memory");
+}
+
+CUTLASS_EXT_DEVICE void store_if(bool condition, uint4* address, uint4 value) {
+  asm volatile(
+      "{.reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.v4.b32 [%1], {%2, %3, %4, %5};}" ::"r"(
+          int{condition}),
+      "l"(address), "r"(value.x), "r"(value.y), "r"(value.z), "r"(value.w)
       : "memory");
 }
 

@@ -114,7 +114,8 @@ CUTLASS_EXT_DEVICE bool flag_for_repair(const Fragment<Sum, kColumns>& sums,
                                         const EpilogueParams& params, Origin origin) {
   const RepairFlags& flags = params.repair;
   bool flagged = false;
-  if constexpr (Config::kArithmetic == Arithmetic::kFloat32 && kColumns >= kNarrowFragment) {
+  if constexpr (Config::kArithmetic == Arithmetic::kFloat32 && !Config::kSplitsB &&
+                kColumns >= kNarrowFragment) {
     if (flags.data == nullptr) return false;
 #pragma unroll
     for (int i = 0; i < sums.kSize; ++i) {

@@ -49,12 +49,11 @@ struct Fragment {
     return values[4 * group + 2 * half + neighbour];
   }
 
-  // Columns past the end wrap around.
   template <int kWidth>
   CUTLASS_EXT_DEVICE Fragment<T, kWidth> columns_from(int first_column) const {
     Fragment<T, kWidth> part;
 #pragma unroll
-    for (int i = 0; i < part.kSize; ++i) part.values[i] = values[(first_column / 2 + i) % kSize];
+    for (int i = 0; i < part.kSize; ++i) part.values[i] = values[first_column / 2 + i];
     return part;
   }
 

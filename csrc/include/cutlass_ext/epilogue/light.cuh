@@ -35,19 +35,7 @@ class ColumnValues {
     return __shfl_sync(~0U, values_[column / kWarpSize], lane_column() + column % kWarpSize);
   }
 
-  // Columns past the end wrap around.
-  template <int kWidth>
-  CUTLASS_EXT_DEVICE ColumnValues<kWidth> columns_from(int first_column) const {
-    ColumnValues<kWidth> part;
-#pragma unroll
-    for (int i = 0; i < part.kCount; ++i) part.values_[i] = values_[(first_column / kWarpSize + i) % kCount];
-    return part;
-  }
-
  private:
-  template <int>
-  friend class ColumnValues;
-
   static constexpr int kCount = ceil_div(kColumns, kWarpSize);
 
   float values_[kCount];
@@ -57,8 +45,6 @@ class ColumnValues {
 template <class Config, int kColumns>
 class AffineMap {
  public:
-  AffineMap() = default;
-
   CUTLASS_EXT_DEVICE AffineMap(const EpilogueParams& params, Origin origin)
       : floor_(params.activation == Activation::kRelu ? 0 : -INFINITY) {
     const AffineTerms& terms = params.affine;
@@ -99,21 +85,7 @@ class AffineMap {
     return result;
   }
 
-  template <int kWidth>
-  CUTLASS_EXT_DEVICE AffineMap<Config, kWidth> columns_from(int first_column) const {
-    AffineMap<Config, kWidth> part;
-    part.floor_ = floor_;
-    part.row_factors_[0] = row_factors_[0];
-    part.row_factors_[1] = row_factors_[1];
-    if constexpr (kHasScales) part.column_scales_ = column_scales_.template columns_from<kWidth>(first_column);
-    part.bias_ = bias_.template columns_from<kWidth>(first_column);
-    return part;
-  }
-
  private:
-  template <class, int>
-  friend class AffineMap;
-
   static constexpr bool kHasScales = Config::kElementBytes == 1;
 
   float floor_;
@@ -141,36 +113,27 @@ CUTLASS_EXT_DEVICE void light_epilogue(const Fragment<Sum, kColumns>& sums,
   });
 }
 
-// The same without tensor maps. `sums` has columns_from(), like a fragment of `kColumns`.
-template <class Config, int kColumns, class Sums>
-CUTLASS_EXT_DEVICE void streamed_light_epilogue(const Sums& sums, const EpilogueParams& params,
-                                                Origin origin, char* buffer) {
-  using Sum = typename Config::Sum;
-  const AffineMap<Config, kColumns> affine(params, origin);
-  // A real loop over the panels keeps one copy of the stores in the kernel.
-  const auto write = [&]<class Result>(Result, auto finish) {
-    constexpr int kWidth = kColumns < RowStream<Result>::kWidth ? kColumns : RowStream<Result>::kWidth;
-    RowStream<Result>(buffer, params, origin, kColumns).write([&](int index) {
-      Fragment<Sum, kWidth> panel;
-      AffineMap<Config, kWidth> map;
-      visit_index<ceil_div(kColumns, kWidth)>(index, [&](int constant) {
-        panel = sums.template columns_from<kWidth>(constant * kWidth);
-        arch::pin(panel.values);
-        map = affine.template columns_from<kWidth>(constant * kWidth);
-      });
-      return finish(panel, map);
-    });
-  };
-  if constexpr (cuda::std::is_integral_v<Sum>) {
-    if (params.is_integer) return write(Sum{}, [](const auto& panel, const auto&) { return panel; });
+// The same without tensor maps.
+template <class Config, class Sum, int kColumns>
+CUTLASS_EXT_DEVICE void streamed_light_epilogue(const Fragment<Sum, kColumns>& sums,
+                                                const EpilogueParams& params, Origin origin,
+                                                char* buffer) {
+  constexpr bool kSumsIntegers = cuda::std::is_integral_v<Sum>;
+  if constexpr (kSumsIntegers) {
+    if (params.is_integer) {
+      const RowStream<Sum, kColumns> stream(buffer, params, origin);
+      stream.fill(sums, Unchanged{});
+      return stream.drain();
+    }
   }
-  Config::Floats::visit(params.outputs[params.kResult].dtype, [&](auto result) {
-    write(result, [&](const auto& panel, const auto& map) {
-      if constexpr (!cuda::std::is_integral_v<Sum>) {
-        if (params.is_identity) return panel;
-      }
-      return map(panel, 0);
-    });
+  Config::Floats::visit(params.outputs[params.kResult].dtype, [&]<class Result>(Result) {
+    const RowStream<Result, kColumns> stream(buffer, params, origin);
+    if (!kSumsIntegers && params.is_identity) {
+      if constexpr (!kSumsIntegers) stream.fill(sums, Unchanged{});
+    } else {
+      stream.fill(sums, AffineMap<Config, kColumns>(params, origin));
+    }
+    stream.drain();
   });
 }
 

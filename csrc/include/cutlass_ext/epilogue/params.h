@@ -8,9 +8,10 @@
 
 namespace cutlass_ext {
 
-// A warp's buffer for a RowStream. Rows have room for their misalignment, and spread over the banks.
-inline constexpr int kRowStreamPitch = kLineBytes + kSectorBytes + kChunkBytes;
-inline constexpr int kRowStreamBytes = kFragmentRows * kRowStreamPitch;
+// A warp's buffer for a RowStream. Rows have room for their misalignment.
+constexpr int row_stream_bytes(int columns, int element_bytes) {
+  return kFragmentRows * (columns * element_bytes + kSectorBytes);
+}
 
 // A factor of the epilogue, in the form for either kind of arithmetic.
 struct Coefficient {
@@ -66,9 +67,10 @@ struct EpilogueParams {
   Activation activation = Activation::kNone;
 
   bool is_integer = false;
-  bool is_identity = false;   // The sums are only rounded.
-  bool is_light = false;      // Within what light_epilogue() does.
-  bool stores_pairs = false;  // The outputs can be written in aligned pairs.
+  bool is_identity = false;    // The sums are only rounded.
+  bool is_light = false;       // Within what light_epilogue() does.
+  bool stores_pairs = false;   // The outputs can be written in aligned pairs.
+  bool tiles_overlap = false;  // Each tile begins a sector before its left neighbour ends.
   TensorView outputs[2];
   EpilogueTerm terms[4];
   AffineTerms affine;
@@ -100,7 +102,9 @@ struct EpilogueParams {
         outputs, [&](const TensorView& view) { return !view || has_pairs(view); });
     is_identity = problem.alpha == 1 && term_count == 0 && activation == Activation::kNone &&
                   !problem.preactivation;
-    is_light = (problem.out.column_stride == 1 || n == 1) && (is_integer ? is_identity && problem.out.dtype == DType::kInt32 : find_affine_terms(problem));
+    is_light = (problem.out.column_stride == 1 || n == 1) &&
+               (is_integer ? is_identity && problem.out.dtype == DType::kInt32
+                           : find_affine_terms(problem));
   }
 
  private:

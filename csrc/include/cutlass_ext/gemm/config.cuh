@@ -72,9 +72,10 @@ struct ArithmeticTypes<Arithmetic::kInt8Wide> : ArithmeticTypes<Arithmetic::kInt
   using Sum = int64_t;
 };
 
-template <Arithmetic kArithmeticValue, Schedule kScheduleValue, int kRows, int kColumns>
+template <Arithmetic kArithmeticValue, Schedule kScheduleValue, int kRows, int kColumns,
+          Feed kFeed = Feed::kPlain>
 struct KernelConfig : ArithmeticTypes<kArithmeticValue> {
-  static constexpr KernelShape kShape{kArithmeticValue, kScheduleValue, kRows, kColumns};
+  static constexpr KernelShape kShape{kArithmeticValue, kScheduleValue, kRows, kColumns, kFeed};
   static constexpr Arithmetic kArithmetic = kArithmeticValue;
   static constexpr Schedule kSchedule = kScheduleValue;
   static constexpr bool kPromotes = kShape.promotes();
@@ -90,6 +91,7 @@ struct KernelConfig : ArithmeticTypes<kArithmeticValue> {
   static constexpr int kWarpgroupsPerTile = kShape.warpgroups_per_tile();
   static constexpr int kProducerWarps = kShape.producer_warps();
   static constexpr bool kIsGated = kShape.is_gated();
+  static constexpr bool kSplitsB = kShape.splits_b();
   static constexpr int kHopperThreads = kShape.hopper_threads();
 };
 

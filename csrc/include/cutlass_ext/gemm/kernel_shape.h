@@ -22,11 +22,18 @@ enum class Schedule : uint8_t {
   kCooperative,  // Hopper: two warpgroups share each tile.
   kPingpong,     // Hopper: two warpgroups take turns, so one's epilogue hides behind the other.
   kSolo,         // Hopper: one warpgroup, in a block small enough to share a multiprocessor.
-  kGated,        // Hopper: cooperative, and `a` passes through ReLU's derivative on its way.
+};
+
+// What happens to a Hopper kernel's operands between shared memory and the tensor cores.
+enum class Feed : uint8_t {
+  kPlain,
+  kGated,    // `a` passes through ReLU's derivative.
+  kSplitsB,  // Two more warps split a float32 `b`, which otherwise a launch of its own does.
 };
 
 inline constexpr int kWarpgroupThreads = 4 * kWarpSize;
 inline constexpr int kWarpgroupRows = 64;
+inline constexpr int kSplitterWarps = 2;
 inline constexpr int kFragmentRows = 16;
 inline constexpr int kFloat32Planes = 3;  // bfloat16 numbers that add up to one float32.
 
@@ -38,13 +45,17 @@ struct KernelShape {
   Schedule schedule;
   int tile_m;
   int tile_n;
+  Feed feed = Feed::kPlain;
 
   constexpr bool is_hopper() const { return schedule > Schedule::kTiled; }
-  constexpr bool is_gated() const { return schedule == Schedule::kGated; }
+  constexpr bool is_gated() const { return feed == Feed::kGated; }
+  constexpr bool splits_b() const { return feed == Feed::kSplitsB; }
 
   constexpr bool splits_float32() const {
     return is_hopper() && arithmetic == Arithmetic::kFloat32;
   }
+
+  constexpr bool reads_planes() const { return splits_float32() && !splits_b(); }
 
   // Whether the Hopper kernel adds each stage's sums to a second set.
   constexpr bool promotes() const { return splits_float32() || arithmetic == Arithmetic::kFp8; }
@@ -78,21 +89,22 @@ struct KernelShape {
   // The epilogue handles this many columns at a time: a whole line of 16-bit results if it can.
   constexpr int fragment_columns() const {
     const bool half_results = element_bytes() == 2 || arithmetic == Arithmetic::kFp8;
-    const bool has_spare_registers = tile_m * tile_n <= 128 * 128 * warpgroups_per_tile();
+    const bool has_spare_registers = tile_m * tile_n <= 128 * 128 * warpgroups_per_tile() &&
+                                     !(is_gated() && schedule == Schedule::kSolo);
     if (is_hopper() && half_results && has_spare_registers && tile_n % 64 == 0) return 64;
     return tile_n < kNarrowFragment ? tile_n : kNarrowFragment;
   }
 
   constexpr int consumer_warpgroups() const { return schedule == Schedule::kSolo ? 1 : 2; }
-  constexpr int warpgroups_per_tile() const {
-    return schedule == Schedule::kCooperative || is_gated() ? 2 : 1;
-  }
+  constexpr int warpgroups_per_tile() const { return schedule == Schedule::kCooperative ? 2 : 1; }
   constexpr int producer_warps() const { return is_gated() ? 3 : 2; }
 
   // Registers are traded between whole warpgroups, so trading producers need four warps.
   constexpr int hopper_threads() const {
-    return schedule == Schedule::kSolo ? kWarpgroupThreads + producer_warps() * kWarpSize
-                                       : 3 * kWarpgroupThreads;
+    return schedule == Schedule::kSolo
+               ? kWarpgroupThreads +
+                     (producer_warps() + (splits_b() ? kSplitterWarps : 0)) * kWarpSize
+               : 3 * kWarpgroupThreads;
   }
 };
 

@@ -5,9 +5,9 @@
 
 namespace cutlass_ext {
 
-inline constexpr int kChunkBytes = 16;  // The unit of swizzling and of alignment.
+inline constexpr int kChunkBytes = 16;   // The unit of swizzling and of alignment.
 inline constexpr int kSectorBytes = 32;  // The unit in which L2 holds memory.
-inline constexpr int kLineBytes = 128;  // One pass over the banks.
+inline constexpr int kLineBytes = 128;   // One pass over the banks.
 
 // Where byte `offset` of a tile with rows of `kRowBytes` lies. Eight rows' chunks of one column
 // fall into distinct banks.

@@ -67,7 +67,8 @@ class Multiplier {
       if constexpr (kUsesFma) {
         fma_step(sums, stage, b_stage, k);
       } else {
-        mma_step<Config::kArithmetic>(sums, read_words(a_, stage, k), read_words(b_, b_stage, k), params_.a.lines.dtype, params_.b.lines.dtype);
+        mma_step<Config::kArithmetic>(sums, read_words(a_, stage, k), read_words(b_, b_stage, k),
+                                      params_.a.lines.dtype, params_.b.lines.dtype);
       }
     }
   }

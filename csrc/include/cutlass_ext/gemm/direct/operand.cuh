@@ -184,7 +184,7 @@ class StagedOperand {
           break;
         const bool is_padding = kMajor == Major::kRows && line >= range.count - first_line;
         if (line < (is_padding ? range.padded_count : range.copied) - first_line) {
-          arch::copy_async<true>(destination + line * kLayout.pitch(), start, is_padding ? 0 : wanted);
+          arch::copy_async(destination + line * kLayout.pitch(), start, is_padding ? 0 : wanted);
         }
       }
     }

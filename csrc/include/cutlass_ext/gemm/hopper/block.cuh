@@ -30,7 +30,7 @@ struct BlockPlace {
   CUTLASS_EXT_DEVICE Origin origin(const Params& params, const Work& work) const {
     const TileCoord tile = params.scheduler.coord(work.tile);
     return {tile.batch, (tile.row * params.cluster.m + m) * Config::kTileM,
-            (tile.column * params.cluster.n + n) * Config::kTileN};
+            (tile.column * params.cluster.n + n) * params.column_step};
   }
 };
 

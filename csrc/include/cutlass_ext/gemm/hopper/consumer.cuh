@@ -10,7 +10,8 @@ namespace cutlass_ext::hopper {
 template <class Config>
 class Consumer {
  public:
-  CUTLASS_EXT_DEVICE Consumer(const ParamsOf<Config>& params, const BlockPlace& place, char* shared, int warp)
+  CUTLASS_EXT_DEVICE Consumer(const ParamsOf<Config>& params, const BlockPlace& place, char* shared,
+                              int warp)
       : params_(params),
         place_(place),
         shared_(shared),
@@ -35,7 +36,7 @@ class Consumer {
         if constexpr (Config::kIsGated) {
           gated_loop<Config>(sums[0], pipeline, params_, tile, first_row_, work, place_.k);
         } else {
-          multiply(sums, pipeline, work.k_blocks, item + place_.item_step < items);
+          multiply(sums, pipeline, tile, work.k_blocks, item + place_.item_step < items);
         }
         if (params_.finishes_lightly && work.partial_slot == Work::kFinal) {
           finish_slabs(sums, tile);
@@ -79,13 +80,14 @@ class Consumer {
       }
     }
     cuda::ptx::fence_proxy_async(cuda::ptx::space_shared);
-    arch::named_barrier_sync(kConsumersBarrier, kConsumerThreads);
+    wait_until_cleared<Config>();
   }
 
-  CUTLASS_EXT_DEVICE void multiply(Sums<Config>& sums, Pipeline& pipeline, int k_blocks,
-                                   bool has_successor) const {
+  CUTLASS_EXT_DEVICE void multiply(Sums<Config>& sums, Pipeline& pipeline, Origin tile,
+                                   int k_blocks, bool has_successor) const {
     static_assert(!Config::kPromotes || (kSlabs == 1 && !kPingpong));
-    const StageOffsets offsets{first_row_, params_.operands[1].stage_offset};
+    const StageOffsets offsets{first_row_, params_.operands[1].stage_offset,
+                               params_.operands[1].stage.major, params_.epilogue.m - tile.row};
     visit_form<Config::kArithmetic>(
         params_.operands[0], params_.operands[1], [&]<class Form>(Form) {
           if constexpr (Config::kPromotes) {
@@ -106,13 +108,14 @@ class Consumer {
 #pragma unroll
     for (int slab = 0; slab < kSlabs; ++slab) {
       const Origin origin = tile.shifted(warp_row_ + slab * kWarpgroupRows, 0);
-      if (!is_inside(origin)) break;
+      // A tile past the edge tile can overlap the result, but has no operands.
+      if (!is_inside(origin) || origin.column > params_.operands[1].edge_row) break;
       const auto row = part_of<Config::kTileN>(sums, slab);
       if (flag_for_repair<Config>(row, params_.epilogue, origin)) continue;
       if (params_.stores_by_tma) {
         light_epilogue<Config>(row, params_.epilogue, origin, writer_);
       } else {
-        streamed_light_epilogue<Config, Config::kTileN>(row, params_.epilogue, origin, writer_.staging());
+        streamed_light_epilogue<Config>(row, params_.epilogue, origin, writer_.staging());
       }
     }
   }

@@ -45,7 +45,7 @@ class GatedSlab {
     const int chunk = thread % 8;
     if (8 * chunk >= rows) return;
     uint16_t* destination = view.at<uint16_t>({}, row + 8 * chunk, k + line);
-#pragma unroll
+#pragma unroll(Config::kConsumerWarpgroups > 1 ? kSteps : 1)
     for (int step = 0; step < kSteps; ++step, destination += 16 * view.column_stride) {
       const int position = offset(line, chunk) + step * kStepBytes<Major::kRows>;
       const auto values = *reinterpret_cast<const uint4*>(a_ + position);
@@ -63,7 +63,8 @@ class GatedSlab {
   }
 
  private:
-  using Two = cuda::std::conditional_t<Config::kArithmetic == Arithmetic::kFloat16, __half2, __nv_bfloat162>;
+  using Two = cuda::std::conditional_t<Config::kArithmetic == Arithmetic::kFloat16, __half2,
+                                       __nv_bfloat162>;
 
   static CUTLASS_EXT_DEVICE int offset(int line, int chunk) {
     return swizzle<kLineBytes>(line * kLineBytes + chunk * kChunkBytes);
@@ -107,7 +108,8 @@ CUTLASS_EXT_DEVICE void gated_loop(float (&sums)[Config::kTileN / 2], Pipeline& 
     arch::wgmma_fence();
 #pragma unroll
     for (int step = 0; step < Slab::kSteps; ++step) {
-      arch::wgmma<GatedForm<Config>>(sums, a[step], b.at(step * kStepBytes<Major::kRows>), block > 0 || step > 0);
+      arch::wgmma<GatedForm<Config>>(sums, a[step], b.at(step * kStepBytes<Major::kRows>),
+                                     block > 0 || step > 0);
     }
     arch::wgmma_commit();
     if (block == next_store) {
@@ -123,12 +125,14 @@ CUTLASS_EXT_DEVICE void gated_loop(float (&sums)[Config::kTileN / 2], Pipeline& 
   if (!sums_rows) return;
 
   const TileScheduler& scheduler = params.scheduler;
-  const int piece = max(work.partial_slot, 0) / scheduler.split_tiles() * scheduler.order().parts + part;
+  const int piece =
+      max(work.partial_slot, 0) / scheduler.split_tiles() * scheduler.order().parts + part;
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
     float total = row_sums[half] + __shfl_xor_sync(~0U, row_sums[half], 1);
     total += __shfl_xor_sync(~0U, total, 2);
-    const int own_row = row + static_cast<int>(threadIdx.x) / kWarpSize % 4 * kFragmentRows + lane_row() + 8 * half;
+    const int own_row =
+        row + static_cast<int>(threadIdx.x) / kWarpSize % 4 * kFragmentRows + lane_row() + 8 * half;
     if (lane_column() != 0 || own_row >= params.epilogue.m) continue;
     Config::Floats::visit(params.row_sums.dtype, [&]<class T>(T) {
       *params.row_sums.at<T>({}, own_row, piece) = static_cast<T>(total);

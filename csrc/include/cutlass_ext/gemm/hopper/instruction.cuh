@@ -28,7 +28,8 @@ struct BFloat16Form : HalfForm<kA, kB> {
 };
 
 template <Arithmetic kArithmetic, Major kA, Major kB>
-using HalfFormOf = cuda::std::conditional_t<kArithmetic == Arithmetic::kFloat16, Float16Form<kA, kB>, BFloat16Form<kA, kB>>;
+using HalfFormOf = cuda::std::conditional_t<kArithmetic == Arithmetic::kFloat16,
+                                            Float16Form<kA, kB>, BFloat16Form<kA, kB>>;
 
 struct DepthMajorForm {
   static constexpr Major kMajorA = Major::kDepth;
@@ -85,9 +86,7 @@ CUTLASS_EXT_DEVICE void visit_form(const OperandParams& a, const OperandParams& 
     });
   } else {
     visit_major(a, [&]<class A>(A) {
-      visit_major(b, [&]<class B>(B) {
-        body(HalfFormOf<kArithmetic, A::value, B::value>{});
-      });
+      visit_major(b, [&]<class B>(B) { body(HalfFormOf<kArithmetic, A::value, B::value>{}); });
     });
   }
 }

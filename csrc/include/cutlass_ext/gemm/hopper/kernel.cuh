@@ -23,7 +23,8 @@ __global__ void __launch_bounds__(Config::kHopperThreads, Config::kConsumerWarpg
   if (warp == 0 && params.stores_by_tma && arch::elect_one()) {
     arch::prefetch_tensor_map(&params.output_maps[EpilogueParams::kResult]);
   }
-  pipeline.initialize(warp, Config::kHopperThreads / kWarpSize, Config::kProducerWarps, 4 * Config::kWarpgroupsPerTile);
+  pipeline.initialize(warp, Config::kHopperThreads / kWarpSize, Config::kProducerWarps,
+                      4 * Config::kWarpgroupsPerTile, Config::kSplitsB);
   __syncthreads();
   if (params.cluster.tiles() > 1) arch::cluster_sync_relaxed();
 
@@ -31,14 +32,17 @@ __global__ void __launch_bounds__(Config::kHopperThreads, Config::kConsumerWarpg
   // when they have been read.
   const bool shares_tile = params.cluster.k > 1;
   if (warp >= kProducerWarp) {
-    if constexpr (kTradesRegisters) arch::shrink_registers<40>();
+    if constexpr (kTradesRegisters) arch::shrink_registers<Config::kSplitsB ? 56 : 40>();
     if (produces) Producer<Config>(params, place, operand).run(pipeline);
+    if constexpr (Config::kSplitsB) {
+      if (!produces) run_splitter<Config>(params, place, pipeline);
+    }
     if (shares_tile) {
       arch::cluster_sync_relaxed();
       arch::cluster_sync_relaxed();
     }
   } else {
-    if constexpr (kTradesRegisters) arch::grow_registers<232>();
+    if constexpr (kTradesRegisters) arch::grow_registers<Config::kSplitsB ? 224 : 232>();
     Consumer<Config>(params, place, hopper_shared, warp).run(pipeline);
     if (shares_tile) arch::cluster_sync_relaxed();
   }

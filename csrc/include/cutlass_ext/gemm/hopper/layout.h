@@ -3,13 +3,14 @@
 
 #include <algorithm>
 
-#include "cutlass_ext/epilogue/params.h"
+#include "cutlass_ext/gemm/kernel_shape.h"
 #include "cutlass_ext/layout/operand.h"
 
 namespace cutlass_ext::hopper {
 
 inline constexpr int kMaxStages = 32;
-inline constexpr int kBarrierBytes = 2 * sizeof(uint64_t) * kMaxStages;
+inline constexpr int kPlaneSlots = 2;
+inline constexpr int kBarrierBytes = sizeof(uint64_t) * (2 * kMaxStages + kPlaneSlots);
 inline constexpr int kSwizzleLines = 8;
 
 // Blocks along M share b, blocks along N share a, and blocks along K share a tile.
@@ -49,7 +50,7 @@ struct StageLayout {
   }
 
   static StageLayout of_b(const KernelShape& shape, Major major) {
-    if (!shape.splits_float32())
+    if (!shape.reads_planes())
       return of(major, shape.tile_n, shape.tile_k(), shape.element_bytes());
     return of(Major::kRows, shape.tile_n, kFloat32Planes * shape.tile_k(), 2);
   }
@@ -58,7 +59,15 @@ struct StageLayout {
   bool divides_among(int sharers) const { return lines % (kSwizzleLines * sharers) == 0; }
 };
 
-// The ring of stages, then each consumer warp's result buffers, then the barriers.
+// The planes of `b` for one stage, as the splitter or the repacking lays them out.
+inline constexpr int kPlaneLines = kFloat32Planes * kLineBytes / sizeof(float);
+
+constexpr int plane_slot_bytes(int tile_n) {
+  return ceil_div(tile_n, 64) * kPlaneLines * kLineBytes;
+}
+
+// The ring of stages with any slots for planes, then each consumer warp's result buffers, then the
+// barriers.
 struct SharedLayout {
   int stages = 0;
   int stage_bytes = 0;
@@ -69,26 +78,23 @@ struct SharedLayout {
 
   int bytes() const { return barrier_offset + kBarrierBytes; }
 
-  static int tma_panel_bytes(const KernelShape& shape, int result_bytes) {
-    return kFragmentRows * std::min(kLineBytes, shape.fragment_columns() * result_bytes);
-  }
-
-  // As many stages as fit into `budget` bytes, up to `max_stages`. TMA needs several panels.
+  // As many stages as fit into `budget` bytes, up to `max_stages`.
   static SharedLayout of(const KernelShape& shape, const StageLayout& a, const StageLayout& b,
-                         int result_bytes, int panels, bool exchanges_sums, int max_stages,
+                         int panel_bytes, int panels, bool exchanges_sums, int max_stages,
                          int budget) {
     SharedLayout layout;
     layout.panels = panels;
-    layout.panel_bytes = panels == 1 ? kRowStreamBytes : tma_panel_bytes(shape, result_bytes);
-    const int staging = 4 * shape.consumer_warpgroups() * panels * layout.panel_bytes;
+    layout.panel_bytes = panel_bytes;
+    const int staging = 4 * shape.consumer_warpgroups() * panels * panel_bytes;
+    const int planes = shape.splits_b() ? kPlaneSlots * plane_slot_bytes(shape.tile_n) : 0;
     // The last stage's missing rows of `a` must still lie inside the block's memory.
     const int overhang = shape.tile_m * kLineBytes - a.bytes() - b.bytes();
     const int tail = std::max(staging, overhang);
     layout.stage_bytes = a.bytes() * (shape.is_gated() ? 2 : 1) + b.bytes();
-    layout.stages =
-        std::min({(budget - kBarrierBytes - tail) / layout.stage_bytes, max_stages, kMaxStages});
-    layout.ring_bytes =
-        std::max(layout.stages * layout.stage_bytes, exchanges_sums ? shape.tile_sum_bytes() : 0);
+    layout.stages = std::min(
+        {(budget - kBarrierBytes - planes - tail) / layout.stage_bytes, max_stages, kMaxStages});
+    layout.ring_bytes = std::max(layout.stages * layout.stage_bytes + planes,
+                                 exchanges_sums ? shape.tile_sum_bytes() : 0);
     layout.barrier_offset = layout.ring_bytes + tail;
     return layout;
   }

@@ -3,8 +3,7 @@
 
 #include "cutlass_ext/arch/wgmma.cuh"
 #include "cutlass_ext/gemm/hopper/instruction.cuh"
-#include "cutlass_ext/gemm/hopper/pipeline.cuh"
-#include "cutlass_ext/transform/split_float32.cuh"
+#include "cutlass_ext/gemm/hopper/splitter.cuh"
 
 namespace cutlass_ext::hopper {
 
@@ -17,6 +16,8 @@ using Sums = typename Config::Sum[Config::kTileM / Config::kWarpgroupsPerTile / 
 struct StageOffsets {
   int first_row;  // Of `a`, within the tile.
   int b;
+  Major b_major = Major::kDepth;
+  int rows = 0;  // That are left of the result at the tile's first row.
 };
 
 // The bytes from one instruction's piece of K to the next: 32 along a line, or 16 whole lines.
@@ -77,7 +78,7 @@ struct SplitOperand {
         first_row + static_cast<int>(threadIdx.x) / kWarpSize % 4 * kFragmentRows + lane_row();
 #pragma unroll
     for (int i = 0; i < 4 * kSteps; ++i) {
-      const float2 pair = load_pair(stage, own_row + i % 2 * 8, lane_column() + i / 2 * 8);
+      const float2 pair = load_pair<kMajor>(stage, own_row + i % 2 * 8, lane_column() + i / 2 * 8);
       uint32_t parts[kFloat32Planes];
       split_float32(pair.x, pair.y, parts);
 #pragma unroll
@@ -85,17 +86,6 @@ struct SplitOperand {
         planes[plane][i / 4][i % 4] = parts[plane];
     }
     arch::pin(planes);
-  }
-
-  static CUTLASS_EXT_DEVICE float2 load_pair(const char* stage, int row, int k) {
-    const auto at = [&](int line, int position) {
-      return stage +
-             swizzle<kLineBytes>(line * kLineBytes + position * static_cast<int>(sizeof(float)));
-    };
-    if constexpr (kMajor == Major::kDepth) return *reinterpret_cast<const float2*>(at(row, k));
-    const int line = row / kDepth * kDepth + k;
-    return {*reinterpret_cast<const float*>(at(line, row % kDepth)),
-            *reinterpret_cast<const float*>(at(line + 1, row % kDepth))};
   }
 
   // Starts sums = the six leading products of planes. The small ones go first, because the tensor
@@ -121,6 +111,38 @@ struct SplitOperand {
   }
 };
 
+// Splitting turns an infinity into NaN and can overflow early, which leaves a sum that is not
+// finite. The warp then redoes the stage with FMA. Returns the factor that the sums still need.
+template <Major kMajorA, int kCount>
+CUTLASS_EXT_DEVICE float repair_stage(float (&sums)[kCount], const char* stage,
+                                      StageOffsets offsets) {
+  const int row = offsets.first_row +
+                  static_cast<int>(threadIdx.x) / kWarpSize % 4 * kFragmentRows + lane_row();
+  float zeros[4] = {};
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) zeros[i % 4] = fmaf(sums[i], 0, zeros[i % 4]);
+  const bool is_lost = (row < offsets.rows && zeros[0] + zeros[1] != 0) ||
+                       (row + 8 < offsets.rows && zeros[2] + zeros[3] != 0);
+  if (!__any_sync(~0U, is_lost)) return kSplitProductScale;
+
+#pragma unroll
+  for (float& sum : sums) sum = 0;
+  visit_either<Major::kDepth, Major::kRows>(offsets.b_major == Major::kDepth, [&](auto major) {
+#pragma unroll 1
+    for (int k = 0; k < kFloatsPerLine; ++k) {
+      const float a[] = {*float_at<kMajorA>(stage, row, k), *float_at<kMajorA>(stage, row + 8, k)};
+      const int column = arch::unhoistable(lane_column());
+#pragma unroll
+      for (int i = 0; i < kCount; ++i)
+        sums[i] =
+            fmaf(a[i / 2 % 2],
+                 *float_at<major.value>(stage + offsets.b, column + i / 4 * 8 + i % 2, k), sums[i]);
+    }
+  });
+  __syncwarp();
+  return 1;
+}
+
 // The tensor cores truncate as they add, so float32 and fp8 start each stage from zero and add it
 // to the total on the CUDA cores. One warpgroup adds while the other multiplies; the long
 // stages of float32 need turns to stay that way. A wide tile goes in two parts, to save registers.
@@ -142,8 +164,11 @@ CUTLASS_EXT_DEVICE void promoting_loop(float (&total)[Config::kTileN / 2], Pipel
       float sums[1][kWidth / 2];
       if constexpr (kSplits) {
         const SplitOperand<Form::kMajorA> a(pipeline.stage(), offsets.first_row);
+        if (Config::kSplitsB) pipeline.wait_for_planes();
         if (kAlternates) turns.wait();
-        a.template multiply<Form>(sums[0], pipeline.stage() + offsets.b);
+        a.template multiply<Form>(sums[0], Config::kSplitsB
+                                               ? pipeline.planes(kPlaneSlotBytes<Config>)
+                                               : pipeline.stage() + offsets.b);
         if (kAlternates && (turns.warpgroup == 0 || block + 1 < k_blocks)) turns.pass();
       } else {
         multiply_stage<Form>(sums, pipeline.stage(),
@@ -152,12 +177,15 @@ CUTLASS_EXT_DEVICE void promoting_loop(float (&total)[Config::kTileN / 2], Pipel
 
       arch::wgmma_wait<0>();
       arch::pin(sums);
+      float factor = 1;
+      if constexpr (Config::kSplitsB)
+        factor = repair_stage<Form::kMajorA>(sums[0], pipeline.stage(), offsets);
       if (part == kParts - 1) pipeline.release(pipeline.index());
 #pragma unroll
-      for (int i = 0; i < kWidth / 2; ++i) total[part * kWidth / 2 + i] += sums[0][i];
+      for (int i = 0; i < kWidth / 2; ++i) total[part * kWidth / 2 + i] += factor * sums[0][i];
     }
   }
-  if constexpr (kSplits) {
+  if constexpr (kSplits && !Config::kSplitsB) {
 #pragma unroll
     for (float& sum : total) sum *= kSplitProductScale;
   }

@@ -54,6 +54,7 @@ struct Params {
   ClusterShape cluster;
   SharedLayout shared;
   TileScheduler scheduler;
+  int column_step = 0;  // From one tile to the next.
   bool stores_by_tma = false;
   bool finishes_lightly = false;
   bool is_shallow = false;  // K is less than a stage.

@@ -20,13 +20,15 @@ class Pipeline {
 
   // The hardware sets up one barrier at a time, so all warps share the work. The cluster
   // synchronises afterwards.
-  CUTLASS_EXT_DEVICE void initialize(int warp, int warps, int producers, int reading_warps) const {
+  CUTLASS_EXT_DEVICE void initialize(int warp, int warps, int producers, int reading_warps,
+                                     bool splits_b) const {
     if (!arch::elect_one()) return;
 #pragma unroll 1
     for (int stage = warp; stage < stages_; stage += warps) {
       cuda::ptx::mbarrier_init(&full_[stage], producers);
       cuda::ptx::mbarrier_init(empty(stage), reading_warps * peers_);
     }
+    if (splits_b && warp < kPlaneSlots) cuda::ptx::mbarrier_init(split(warp), kSplitterWarps);
     cuda::ptx::fence_mbarrier_init(cuda::ptx::sem_release, cuda::ptx::scope_cluster);
   }
 
@@ -34,6 +36,7 @@ class Pipeline {
   CUTLASS_EXT_DEVICE char* stage() const { return ring_ + index_ * stage_bytes_; }
 
   CUTLASS_EXT_DEVICE void advance() {
+    ++count_;
     if (++index_ == stages_) {
       index_ = 0;
       parity_ ^= 1;
@@ -73,7 +76,30 @@ class Pipeline {
     }
   }
 
+  // The slot that holds this stage's planes of `b`.
+  CUTLASS_EXT_DEVICE char* planes(int slot_bytes) const {
+    return ring_ + stages_ * stage_bytes_ + count_ % kPlaneSlots * slot_bytes;
+  }
+
+  // Splitter: waits until the consumers have finished the stage that last used the slot.
+  CUTLASS_EXT_DEVICE void acquire_planes() const {
+    const bool wraps = index_ < kPlaneSlots;
+    arch::mbarrier_wait(empty(index_ - kPlaneSlots + (wraps ? stages_ : 0)),
+                        parity_ ^ (wraps ? 1 : 0));
+  }
+
+  CUTLASS_EXT_DEVICE void publish_planes() const {
+    cuda::ptx::fence_proxy_async(cuda::ptx::space_shared);
+    __syncwarp();
+    if (arch::elect_one()) cuda::ptx::mbarrier_arrive(split(count_ % kPlaneSlots));
+  }
+
+  CUTLASS_EXT_DEVICE void wait_for_planes() const {
+    arch::mbarrier_wait(split(count_ % kPlaneSlots), count_ / kPlaneSlots % 2);
+  }
+
  private:
+  CUTLASS_EXT_DEVICE uint64_t* split(uint32_t slot) const { return &full_[2 * kMaxStages + slot]; }
   CUTLASS_EXT_DEVICE uint64_t* empty(int index) const { return &full_[kMaxStages + index]; }
 
   char* ring_;
@@ -84,7 +110,16 @@ class Pipeline {
   int first_peer_;
   int index_ = 0;
   uint32_t parity_ = 0;
+  uint32_t count_ = 0;  // Of the stages so far, for the planes.
 };
+
+// Where the warps that read stages meet, once the consumers have zeroed the rest of a shallow K.
+template <class Config>
+CUTLASS_EXT_DEVICE void wait_until_cleared() {
+  constexpr int kBarrier = 4;
+  arch::named_barrier_sync(kBarrier, Config::kConsumerWarpgroups * kWarpgroupThreads +
+                                         (Config::kSplitsB ? kSplitterWarps * kWarpSize : 0));
+}
 
 // Lets two consumer warpgroups take turns at the tensor cores.
 struct Turns {

@@ -65,14 +65,16 @@ class Producer {
     int arriving_bytes;  // From all the sharing blocks.
   };
 
-  static CUTLASS_EXT_DEVICE const OperandParams& operand_of(const ParamsOf<Config>& params, int operand) {
+  static CUTLASS_EXT_DEVICE const OperandParams& operand_of(const ParamsOf<Config>& params,
+                                                            int operand) {
     if constexpr (Config::kIsGated) {
       if (operand == 2) return params.gate;
     }
     return params.operands[operand];
   }
 
-  static CUTLASS_EXT_DEVICE const CUtensorMap* maps_of(const ParamsOf<Config>& params, int operand) {
+  static CUTLASS_EXT_DEVICE const CUtensorMap* maps_of(const ParamsOf<Config>& params,
+                                                       int operand) {
     if constexpr (Config::kIsGated) {
       if (operand == 2) return params.gate_maps;
     }

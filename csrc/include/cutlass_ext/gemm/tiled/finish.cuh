@@ -21,8 +21,9 @@ struct SharedSums {
     for (int k = 0; k < Place::kAlongK; ++k) {
 #pragma unroll
       for (int i = 0; i < sums.kSize; i += 2) {
-        const int row = k * Config::kTileM + i / 2 % 2 * 8;
-        const auto pair = *reinterpret_cast<const Pair<Sum>*>(own + first_column + row * Place::kSumPitch + i / 4 * 8);
+        const int row = k * Place::kRuns * kFragmentRows + i / 2 % 2 * 8;
+        const auto pair = *reinterpret_cast<const Pair<Sum>*>(own + first_column +
+                                                              row * Place::kSumPitch + i / 4 * 8);
         sums.values[i] = k == 0 ? pair.first : sums.values[i] + pair.first;
         sums.values[i + 1] = k == 0 ? pair.second : sums.values[i + 1] + pair.second;
       }
@@ -35,29 +36,33 @@ template <class Config>
 CUTLASS_EXT_DEVICE void finish(const Params& params, char* shared, Origin tile, int partial_slot) {
   using Sum = typename Config::Sum;
   constexpr int kRun = WarpPlace<Config>::kRunColumns;
-  constexpr int kRuns = Config::kTileN / kRun;
+  constexpr int kSlabs = Config::kTileM / kFragmentRows;
   constexpr int kPiece = Config::kFragmentColumns;
-  static_assert(Config::kTileM / kFragmentRows * kRuns <= kWarps);
+  static_assert(WarpPlace<Config>::kRuns <= kWarps);
 
   const EpilogueParams& terms = params.epilogue;
   const int warp = arch::warp_index();
-  const int row = warp / kRuns * kFragmentRows;
-  const int column = warp % kRuns * kRun;
+  const int row = warp % kSlabs * kFragmentRows;
+  const int column = warp / kSlabs * kRun;
   const Origin origin = tile.shifted(row, column);
-  if (row >= Config::kTileM || origin.row >= terms.m || origin.column >= terms.n) return;
-  const SharedSums<Config> sums{reinterpret_cast<const Sum*>(shared) + (row + lane_row()) * WarpPlace<Config>::kSumPitch + column + lane_column()};
-  char* buffer = shared + WarpPlace<Config>::kSumsBytes + warp * kRowStreamBytes;
+  if (column >= Config::kTileN || origin.row >= terms.m || origin.column >= terms.n) return;
+  Sum* const run =
+      reinterpret_cast<Sum*>(shared) + warp * kFragmentRows * WarpPlace<Config>::kSumPitch;
+  const SharedSums<Config> sums{run + lane_row() * WarpPlace<Config>::kSumPitch + lane_column()};
   if (terms.is_light && partial_slot == Work::kFinal) {
-    return streamed_light_epilogue<Config, kRun>(sums, terms, origin, buffer);
+    return streamed_light_epilogue<Config>(sums.template columns_from<kRun>(0), terms, origin,
+                                           reinterpret_cast<char*>(run));
   }
-  ResultWriter<kPiece, false> writer(buffer);
+  ResultWriter<kPiece, false> writer(shared + WarpPlace<Config>::kSumsBytes +
+                                     warp * kFragmentRows * kLineBytes);
 #pragma unroll 1
   for (int first = 0; first < min(kRun, terms.n - origin.column); first += kPiece) {
     const auto piece = sums.template columns_from<kPiece>(first);
     if (partial_slot == Work::kFinal) {
       epilogue<Config>(piece, terms, origin.shifted(0, first), writer);
     } else {
-      piece.store_partial(partial_at<Sum>(params.partials, partial_slot, Config::kTileM, Config::kTileN, row, column + first));
+      piece.store_partial(partial_at<Sum>(params.partials, partial_slot, Config::kTileM,
+                                          Config::kTileN, row, column + first));
     }
   }
 }

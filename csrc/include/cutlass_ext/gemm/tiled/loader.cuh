@@ -5,7 +5,7 @@
 #pragma once
 
 #include "cutlass_ext/arch/copy.cuh"
-#include "cutlass_ext/gemm/tiled/params.h"
+#include "cutlass_ext/gemm/tiled/stage.cuh"
 
 namespace cutlass_ext::tiled {
 
@@ -23,26 +23,11 @@ CUTLASS_EXT_DEVICE uint4 shifted_chunk(uint4 low, uint4 high, int shift) {
   return {words[0], words[1], words[2], words[3]};
 }
 
-template <class Config, int kTileRows, Major kMajorValue>
-struct StageOf {
-  static constexpr int kRows = kTileRows;
-  static constexpr Major kMajor = kMajorValue;
-  static constexpr int kSize = Config::kElementBytes;
-  static constexpr int kLines = PaddedStage::of(kMajor, kRows, kSize).lines;
-  static constexpr int kBytesOfLine = PaddedStage::of(kMajor, kRows, kSize).line_bytes;
-  static constexpr bool kIsSkewed = Geometry{Config::kShape}.skews(kMajor);
-  static constexpr int kBytes = Geometry{Config::kShape}.operand_bytes(kMajor, kRows);
-
-  // Linear in multiples of eight lines.
-  static CUTLASS_EXT_DEVICE int offset(int line) {
-    return line_offset({kLines, kBytesOfLine}, kIsSkewed, line);
-  }
-};
-
 template <class Stage>
 class Loader {
  public:
-  CUTLASS_EXT_DEVICE Loader(const CopiedOperand& operand, BatchCoord batch, int row, int extent, int first_k, int k)
+  CUTLASS_EXT_DEVICE Loader(const CopiedOperand& operand, BatchCoord batch, int row, int extent,
+                            int first_k, int k)
       : operand_(operand), rows_(min(extent - row, Stage::kRows)) {
     const auto* corner = reinterpret_cast<const char*>(
         operand.lines.at<Bits>(batch, kAlongDepth ? row : first_k, kAlongDepth ? first_k : row));
@@ -58,7 +43,12 @@ class Loader {
 
   // Starts copying the next stage, of the `remaining` elements of K. Zeros follow them.
   CUTLASS_EXT_DEVICE void load(char* stage, int remaining) {
-    if (has_lines()) remaining > careful_depth_ ? copy_whole_chunks(stage) : copy_exactly(stage, min(remaining, kDepth));
+    if (!has_lines()) return;
+    if (remaining <= careful_depth_) {
+      copy_exactly(stage, min(remaining, kDepth));
+    } else {
+      operand_.is_aligned ? copy_whole_chunks<true>(stage) : copy_whole_chunks<false>(stage);
+    }
     source_ += kAlongDepth ? kLineBytes : kDepth * pitch();
   }
 
@@ -67,18 +57,22 @@ class Loader {
     constexpr int kTogether = kPasses < 2 ? 1 : 2;
     if (operand_.is_aligned || !has_lines()) return;
     const int shift = arch::unhoistable(shift_);
+    const int own = arch::unhoistable(own_chunk()) % kChunks;
+    __builtin_assume(own >= 0);
     __syncwarp();
 #pragma unroll
     for (int first = 0; first < kPasses; first += kTogether) {
       if (first * kLinesAtOnce >= lines(remaining)) break;
-      const auto chunk = [&](int i) { return reinterpret_cast<uint4*>(own_place(stage, first + i)); };
+      const auto chunk = [&](int i, int on) -> uint4& {
+        return *reinterpret_cast<uint4*>(place_of(stage, first + i, own + on));
+      };
       uint4 aligned[kTogether];
 #pragma unroll
       for (int i = 0; i < kTogether; ++i)
-        aligned[i] = shifted_chunk<Stage::kSize>(chunk(i)[0], chunk(i)[1], shift);
+        aligned[i] = shifted_chunk<Stage::kSize>(chunk(i, 0), chunk(i, 1), shift);
       __syncwarp();
 #pragma unroll
-      for (int i = 0; i < kTogether; ++i) *chunk(i) = aligned[i];
+      for (int i = 0; i < kTogether; ++i) chunk(i, 0) = aligned[i];
     }
   }
 
@@ -87,20 +81,21 @@ class Loader {
 
   static constexpr bool kAlongDepth = Stage::kMajor == Major::kDepth;
   static constexpr int kDepth = kLineBytes / Stage::kSize;
-  static constexpr int kChunks = Stage::kBytesOfLine / kChunkBytes;
-  static constexpr int kLinesAtOnce = kThreads / kChunks;
-  static constexpr int kPasses = ceil_div(Stage::kLines, kLinesAtOnce);
+  static constexpr int kChunks = Stage::kChunks;
+  static constexpr int kLinesAtOnce = Stage::kPassLines;
+  static constexpr int kPasses = Stage::kLines / kLinesAtOnce;
   static_assert(kLinesAtOnce % 8 == 0 && kLinesAtOnce * Stage::kSize % kChunkBytes == 0,
                 "a thread's lines must be aligned alike, and each line belong to one warp");
 
   static CUTLASS_EXT_DEVICE int own_line() { return static_cast<int>(threadIdx.x / kChunks); }
   static CUTLASS_EXT_DEVICE int own_chunk() { return static_cast<int>(threadIdx.x % kChunks); }
   static CUTLASS_EXT_DEVICE bool has_lines() {
-    return Stage::kLines >= kLinesAtOnce || own_line() < Stage::kLines;
+    return kLinesAtOnce * kChunks == kThreads || own_line() < Stage::kLines;
   }
-  static CUTLASS_EXT_DEVICE char* own_place(char* stage, int pass) {
-    return stage + (Stage::offset(own_line()) + own_chunk() * kChunkBytes) +
-           pass * Stage::offset(kLinesAtOnce);
+  static CUTLASS_EXT_DEVICE char* place_of(char* stage, int pass, int chunk) {
+    return stage + pass * Stage::kPassBytes +
+           (chunk == kChunks ? Stage::spare_offset(own_line())
+                             : Stage::offset(own_line(), chunk * kChunkBytes));
   }
 
   CUTLASS_EXT_DEVICE int64_t pitch() const { return operand_.lines.row_stride * Stage::kSize; }
@@ -108,25 +103,33 @@ class Loader {
   CUTLASS_EXT_DEVICE int line_bytes(int depth) const {
     return (kAlongDepth ? depth : rows_) * Stage::kSize;
   }
-  CUTLASS_EXT_DEVICE uintptr_t last_chunk() const { return operand_.end / kChunkBytes * kChunkBytes; }
+  CUTLASS_EXT_DEVICE uintptr_t last_chunk() const {
+    return operand_.end / kChunkBytes * kChunkBytes;
+  }
 
   // The threads of a line share out the spare chunks of their passes.
-  CUTLASS_EXT_DEVICE bool takes_spare_chunk() const { return !operand_.is_aligned && own_chunk() < kPasses; }
+  CUTLASS_EXT_DEVICE bool takes_spare_chunk() const {
+    return !operand_.is_aligned && own_chunk() < kPasses;
+  }
 
   CUTLASS_EXT_DEVICE const char* own_source(int pass) const {
     return source_ + pass * (kLinesAtOnce * pitch());
   }
 
   // What a chunk holds beyond the tile's rows only reaches results that nobody stores.
+  // Misaligned lines are faster through L1.
+  template <bool kAligned>
   CUTLASS_EXT_DEVICE void copy_whole_chunks(char* stage) const {
     const auto take = [&](int pass, int chunk, int offset) {
-      const bool is_wanted = (!kAlongDepth || pass * kLinesAtOnce < rows_ - own_line()) &&
-                             ((kAlongDepth && offset == 0) || chunk * kChunkBytes < shift_ + line_bytes(kDepth));
-      arch::copy_async_if(is_wanted, own_place(stage, pass) + offset, own_source(pass) + offset);
+      const bool is_wanted =
+          (!kAlongDepth || pass * kLinesAtOnce < rows_ - own_line()) &&
+          ((kAlongDepth && offset == 0) || chunk * kChunkBytes < shift_ + line_bytes(kDepth));
+      arch::copy_async_if<!kAligned>(is_wanted, place_of(stage, pass, chunk),
+                                     own_source(pass) + offset);
     };
 #pragma unroll
     for (int pass = 0; pass < kPasses; ++pass) take(pass, own_chunk(), 0);
-    if (!takes_spare_chunk()) return;
+    if (kAligned || !takes_spare_chunk()) return;
     const int pass = arch::unhoistable(own_chunk());
     take(pass, kChunks, (kChunks - pass) * kChunkBytes);
   }
@@ -135,19 +138,22 @@ class Loader {
     const int read_lines = kAlongDepth ? rows_ : round_up(depth, 2 * kChunkBytes / Stage::kSize);
     const auto take = [&](int pass, int chunk) {
       const int offset = (chunk - own_chunk()) * kChunkBytes;
-      const int wanted = min(max(arch::unhoistable(shift_) + line_bytes(depth) - chunk * kChunkBytes, 0), kChunkBytes);
+      const int wanted = min(
+          max(arch::unhoistable(shift_) + line_bytes(depth) - chunk * kChunkBytes, 0), kChunkBytes);
       const bool is_inside = pass * kLinesAtOnce < lines(depth) - own_line();
-      copy_near_end(own_place(stage, pass) + offset, own_source(pass) + offset, is_inside ? wanted : 0);
+      copy_near_end(place_of(stage, pass, chunk), own_source(pass) + offset,
+                    is_inside ? wanted : 0);
     };
 #pragma unroll 1
-    for (int pass = 0; pass * kLinesAtOnce < read_lines; ++pass) take(pass, arch::unhoistable(own_chunk()));
+    for (int pass = 0; pass * kLinesAtOnce < read_lines; ++pass)
+      take(pass, arch::unhoistable(own_chunk()));
     if (takes_spare_chunk()) take(arch::unhoistable(own_chunk()), kChunks);
   }
 
   // An asynchronous copy counts as reading its whole chunk, which must not leave the operand.
   CUTLASS_EXT_DEVICE void copy_near_end(char* destination, const char* source, int bytes) const {
     if (bytes == 0 || reinterpret_cast<uintptr_t>(source) != last_chunk()) {
-      return arch::copy_async<false>(arch::shared_address(destination), source, bytes);
+      return arch::copy_async(arch::shared_address(destination), source, bytes);
     }
     Bits elements[kChunkBytes / Stage::kSize];
 #pragma unroll

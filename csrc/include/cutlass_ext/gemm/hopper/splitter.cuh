@@ -1,0 +1,94 @@
+// The warps that split each stage of a float32 `b` into bfloat16 planes.
+#pragma once
+
+#include "cutlass_ext/gemm/hopper/pipeline.cuh"
+#include "cutlass_ext/transform/split_float32.cuh"
+#include "cutlass_ext/visit.cuh"
+
+namespace cutlass_ext::hopper {
+
+inline constexpr int kFloatsPerLine = kLineBytes / sizeof(float);
+
+template <Major kMajor>
+CUTLASS_EXT_DEVICE const float* float_at(const char* stage, int row, int k) {
+  const int line = kMajor == Major::kDepth ? row : row / kFloatsPerLine * kFloatsPerLine + k;
+  const int position = kMajor == Major::kDepth ? k : row % kFloatsPerLine;
+  return reinterpret_cast<const float*>(
+      stage + swizzle<kLineBytes>(line * kLineBytes + position * static_cast<int>(sizeof(float))));
+}
+
+// Two neighbours in K.
+template <Major kMajor>
+CUTLASS_EXT_DEVICE float2 load_pair(const char* stage, int row, int k) {
+  if constexpr (kMajor == Major::kDepth)
+    return *reinterpret_cast<const float2*>(float_at<kMajor>(stage, row, k));
+  return {*float_at<kMajor>(stage, row, k), *float_at<kMajor>(stage, row, k + 1)};
+}
+
+// Each thread takes two neighbouring columns by four of K at a time. Columns past the result's edge
+// hold anything, and become zeros so that they cannot look like an infinity.
+template <int kColumns, Major kMajor>
+CUTLASS_EXT_DEVICE void split_stage(const char* stage, char* planes, int columns) {
+  constexpr int kThreads = kSplitterWarps * kWarpSize;
+  constexpr int kPairs = kColumns / 2;
+  const int thread = arch::unhoistable(static_cast<int>(threadIdx.x % kThreads));
+#pragma unroll 2
+  for (int first = 0; first < kPairs * kFloatsPerLine / 4; first += kThreads) {
+    const auto unit = static_cast<unsigned>(first + thread);
+    const int column = static_cast<int>(unit % kPairs * 2);
+    const int k = static_cast<int>(unit / kPairs * 4);
+    Quad<float> values[2];
+    if constexpr (kMajor == Major::kDepth) {
+#pragma unroll
+      for (int i = 0; i < 2; ++i)
+        values[i] = *reinterpret_cast<const Quad<float>*>(float_at<kMajor>(stage, column + i, k));
+    } else {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const auto pair = *reinterpret_cast<const float2*>(float_at<kMajor>(stage, column, k + i));
+        values[0].values[i] = pair.x;
+        values[1].values[i] = pair.y;
+      }
+    }
+    const uint32_t inside =
+        (column < columns ? 0xFFFFU : 0) | (column + 1 < columns ? 0xFFFF0000U : 0);
+    const int corner =
+        swizzle<kLineBytes>((column / 64 * kPlaneLines + k) * kLineBytes + column % 64 * 2);
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      uint32_t parts[kFloat32Planes];
+      split_float32(values[0].values[i], values[1].values[i], parts);
+      char* line = planes + (corner ^ i * kChunkBytes) + i * kLineBytes;
+#pragma unroll
+      for (int plane = 0; plane < kFloat32Planes; ++plane)
+        *reinterpret_cast<uint32_t*>(line + plane * kFloatsPerLine * kLineBytes) =
+            parts[plane] & inside;
+    }
+  }
+}
+
+template <class Config>
+inline constexpr int kPlaneSlotBytes = plane_slot_bytes(Config::kTileN);
+
+template <class Config>
+CUTLASS_EXT_DEVICE void run_splitter(const Params& params, const BlockPlace& place,
+                                     Pipeline pipeline) {
+  const OperandParams& b = params.operands[1];
+  if (params.is_shallow) wait_until_cleared<Config>();
+  for (int item = place.first_item; item < params.scheduler.items(); item += place.item_step) {
+    const Work work = params.scheduler.work(item, place.k);
+    const int columns = params.epilogue.n - place.origin<Config>(params, work).column;
+    visit_either<Major::kDepth, Major::kRows>(b.stage.major == Major::kDepth, [&](auto major) {
+#pragma unroll 1
+      for (int block = 0; block < work.k_blocks; ++block, pipeline.advance()) {
+        pipeline.wait_until_full();
+        pipeline.acquire_planes();
+        split_stage<Config::kTileN, major.value>(pipeline.stage() + b.stage_offset,
+                                                 pipeline.planes(kPlaneSlotBytes<Config>), columns);
+        pipeline.publish_planes();
+      }
+    });
+  }
+}
+
+}  // namespace cutlass_ext::hopper
