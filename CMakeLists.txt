@@ -25,8 +25,8 @@ add_compile_options(
 
 if(CUTLASS_EXT_CUDA)
   set(CMAKE_CUDA_ARCHITECTURES 90a-real CACHE STRING "The GPUs to build for")
-  if(CMAKE_CUDA_ARCHITECTURES MATCHES "(^|;)[5-7][0-9](-|;|$)")
-    message(FATAL_ERROR "The kernels need compute capability 8.0 or later, but the build is for "
+  if(CMAKE_CUDA_ARCHITECTURES MATCHES "(^|;)[56][0-9](-|;|$)")
+    message(FATAL_ERROR "The kernels need compute capability 7.0 or later, but the build is for "
       "${CMAKE_CUDA_ARCHITECTURES}. Set TORCH_CUDA_ARCH_LIST to later GPUs.")
   endif()
   enable_language(CUDA)

@@ -1,5 +1,7 @@
 """The kernels by name, and the plans that run each."""
 
+import json
+
 import torch
 
 import cutlass_ext  # noqa: F401 (registers the operators)
@@ -7,7 +9,11 @@ from operands import KINDS
 
 _ALL_KERNELS = torch.ops.cutlass_ext._kernel_names() if torch.cuda.is_available() else []
 GATED_KERNELS = [name for name in _ALL_KERNELS if "_gated_" in name]
-KERNELS = [name for name in _ALL_KERNELS if name not in GATED_KERNELS]
+BINARY_KERNELS = [name for name in _ALL_KERNELS if "_binary_" in name]
+KERNELS = [name for name in _ALL_KERNELS if name not in GATED_KERNELS + BINARY_KERNELS]
+
+# The longest K that the shallow kernels take.
+SHALLOW_K = 128
 
 # The smallest K at which a sum of int8 products can overflow int32.
 WIDE_K = 1 << 17
@@ -32,6 +38,14 @@ def plans_of(kernel, plans):
     own = [plan for plan in plans if plan["kernel"] == kernel]
     assert own, f"{kernel} is not a candidate"
     return own
+
+
+def gated_plans(kernel, tensors):
+    plans = [
+        {**json.loads(plan), "index": i}
+        for i, plan in enumerate(torch.ops.cutlass_ext._gated_plans(*tensors))
+    ]
+    return plans_of(kernel, plans)
 
 
 def variants(plans):

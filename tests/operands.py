@@ -54,7 +54,7 @@ KINDS = {
         Kind("e5m2", E5M2, E5M2, (BF16, F16, F32)),
         Kind("e4m3_e5m2", E4M3, E5M2, (BF16, F16, F32)),
         Kind("e5m2_e4m3", E5M2, E4M3, (BF16, F16, F32)),
-        Kind("f64", F64, F64, (F64,), ("cpu",)),
+        Kind("f64", F64, F64, (F64,)),
         Kind("c64", torch.complex64, torch.complex64, (torch.complex64,), ("cpu",)),
         Kind("c128", torch.complex128, torch.complex128, (torch.complex128,), ("cpu",)),
         Kind("f16_int8", F16, INT8, (F16, F32), ("cpu",)),

@@ -1,13 +1,12 @@
 """The product that gives a ReLU layer's weight gradient together with those of its epilogue."""
 
-import json
 import math
 
 import pytest
 import torch
 
 import cutlass_ext
-from kernel_table import GATED_KERNELS, family_of, plans_of, variants
+from kernel_table import GATED_KERNELS, family_of, gated_plans, variants
 from operands import BF16, KINDS
 from profiling import kernels_launched_by
 from reference import Reference
@@ -25,11 +24,6 @@ def operands(dtype, shape, device="cuda"):
     tokens, outputs, inputs = shape
     grad, argument = torch.randn(2, tokens, outputs, dtype=dtype, device=device)
     return grad, argument.relu(), torch.randn(tokens, inputs, dtype=dtype, device=device)
-
-
-def gated_plans(kernel, tensors):
-    plans = [{**json.loads(plan), "index": i} for i, plan in enumerate(ops._gated_plans(*tensors))]
-    return variants(plans_of(kernel, plans))
 
 
 def assert_product(actual, left, right):
@@ -53,7 +47,7 @@ def test_kernel(kernel, shape):
     grad, result, input = tensors = operands(KINDS[family_of(kernel)].a, shape)
     grad[result <= 0] = math.inf
     result[0, 0], grad[0, 0] = math.nan, 1
-    for plan in gated_plans(kernel, tensors):
+    for plan in variants(gated_plans(kernel, tensors)):
         guarded = torch.full((shape[0] + 2, shape[1]), math.nan, dtype=grad.dtype, device="cuda")
         gradients = ops._gated_gemm(guarded[1:-1], *tensors, grad.dtype, plan["index"])
         assert_gradients(tensors, guarded[1:-1], *gradients)

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from calls import FULL_EPILOGUE, random_call
-from kernel_table import KERNELS, WIDE_K, family_of, kinds_of, plans_of, variants
+from kernel_table import KERNELS, SHALLOW_K, WIDE_K, family_of, kinds_of, plans_of, variants
 from operands import LAYOUTS, moved
 
 pytestmark = pytest.mark.cuda
@@ -114,11 +114,16 @@ def scenarios_of(family):
     return scenarios
 
 
+def shortened(scenario):
+    m, n, k = scenario.shape
+    return replace(scenario, shape=(m, n, (k - 1) % SHALLOW_K + 1))
+
+
 def insert_extreme_values(a, b):
     if a.dtype == torch.int8:
         a[-1], b[:, -1] = -128, -128
     elif a.dtype.itemsize > 1:
-        a[5, 3], a[-1, -1], b[700, 300] = math.inf, math.nan, -math.inf
+        a[5, 3], a[-1, -1], b[-40, 300] = math.inf, math.nan, -math.inf
     else:
         a[5].fill_(448.0)
         b[:, 300].fill_(math.nan)
@@ -156,9 +161,10 @@ def run(call, scenario, plan):
     [
         pytest.param(kernel, scenario, id=f"{kernel}-{name}")
         for family in dict.fromkeys(map(family_of, KERNELS))
-        for name, scenario in scenarios_of(family).items()
-        for kernel in KERNELS
+        for name, general in scenarios_of(family).items()
+        for kernel in sorted(KERNELS, key=lambda kernel: kernel.startswith("shallow"))
         if family_of(kernel) == family
+        for scenario in [shortened(general) if kernel.startswith("shallow") else general]
     ],
 )
 def test_kernel(kernel, scenario):
@@ -178,7 +184,9 @@ def test_kernel(kernel, scenario):
 
 def test_every_type_has_kernels_with_distinct_names():
     assert len(set(KERNELS)) == len(KERNELS)
-    assert {"f16", "bf16", "f32", "tf32", "int8", "int8wide", "fp8"} <= set(map(family_of, KERNELS))
+    assert {"f16", "bf16", "f32", "tf32", "int8", "int8wide", "fp8", "f64"} <= set(
+        map(family_of, KERNELS)
+    )
 
 
 def test_the_scenarios_reach_every_kind_of_plan():

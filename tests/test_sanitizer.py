@@ -10,9 +10,20 @@ Tensors have no guard bands here, so that a stray access leaves its allocation.
 import functools
 
 import pytest
+import torch
+
 
 from calls import FULL_EPILOGUE, random_call
-from kernel_table import KERNELS, WIDE_K, family_of, kinds_of, plans_of
+from kernel_table import (
+    GATED_KERNELS,
+    KERNELS,
+    SHALLOW_K,
+    WIDE_K,
+    family_of,
+    gated_plans,
+    kinds_of,
+    plans_of,
+)
 from operands import KINDS, moved
 
 pytestmark = pytest.mark.cuda
@@ -57,7 +68,8 @@ def test_aligned_plain_clustered_and_split(kernel):
     family = family_of(kernel)
     kind = kinds_of(family)[0]
     tile_m, tile_n = plans_of(kernel, unaligned_call(family).plans)[0]["tile"]
-    call = Staged(kind, (tile_m + 16, tile_n + 16, SPLITTABLE_K_BYTES // kind.a.itemsize))
+    k = SHALLOW_K if kernel.startswith("shallow") else SPLITTABLE_K_BYTES // kind.a.itemsize
+    call = Staged(kind, (tile_m + 16, tile_n + 16, k))
     cheapest = {}
     for plan in plans_of(kernel, call.plans):
         cluster_m, cluster_n, cluster_k = plan["cluster"]
@@ -69,6 +81,30 @@ def test_aligned_plain_clustered_and_split(kernel):
             cheapest.setdefault("multicast" if cluster_m * cluster_n > 1 else "plain", plan)
     for plan in cheapest.values():
         call.check(plan)
+
+
+@functools.cache
+def odd_plain_call(family):
+    return Staged(kinds_of(family)[0], (21, 277, 101), layout="rr")
+
+
+@pytest.mark.parametrize("kernel", [name for name in KERNELS if family_of(name) != "int8wide"])
+def test_unaligned_plain_with_each_store(kernel):
+    call = odd_plain_call(family_of(kernel))
+    plans = reversed(plans_of(kernel, call.plans))
+    for plan in {(plan["store"], plan["overlap"]): plan for plan in plans}.values():
+        call.check(plan)
+
+
+@pytest.mark.parametrize("kernel", GATED_KERNELS)
+def test_gated(kernel):
+    dtype = kinds_of(family_of(kernel))[0].a
+    grad, result, input = (torch.randn(300, width).to(dtype) for width in (136, 136, 264))
+    tensors = [tensor.cuda() for tensor in (grad, result, input)]
+    through = torch.empty_like(tensors[0])
+    index = gated_plans(kernel, tensors)[0]["index"]
+    torch.ops.cutlass_ext._gated_gemm(through, *tensors, dtype, index)
+    assert torch.equal(through.cpu(), grad * (result > 0))
 
 
 @pytest.mark.parametrize("name", ["int8_scaled", "e4m3"])

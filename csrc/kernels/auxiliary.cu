@@ -47,6 +47,10 @@ const void* reduction_entry(Arithmetic arithmetic) {
       return reduction<Arithmetic::kInt8Wide>();
     case Arithmetic::kFp8:
       return reduction<Arithmetic::kFp8>();
+    case Arithmetic::kFloat64:
+      return reduction<Arithmetic::kFloat64>();
+    case Arithmetic::kBinary:
+      return reduction<Arithmetic::kInt8>();
     default:
       return reduction<Arithmetic::kFloat32>();
   }
@@ -66,7 +70,8 @@ const void* activation_backward_entry(DType dtype, bool is_aligned) {
 const void* repack_entry(int element_bytes) {
   if (element_bytes == 1) return reinterpret_cast<const void*>(&repack::repack_kernel<uint8_t>);
   if (element_bytes == 2) return reinterpret_cast<const void*>(&repack::repack_kernel<uint16_t>);
-  return reinterpret_cast<const void*>(&repack::repack_kernel<uint32_t>);
+  if (element_bytes == 4) return reinterpret_cast<const void*>(&repack::repack_kernel<uint32_t>);
+  return reinterpret_cast<const void*>(&repack::repack_kernel<uint64_t>);
 }
 
 }  // namespace cutlass_ext::kernels

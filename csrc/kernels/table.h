@@ -31,6 +31,8 @@ inline constexpr unsigned kTf32 = set_of(Arithmetic::kTf32);
 inline constexpr unsigned kInt8 = set_of(Arithmetic::kInt8);
 inline constexpr unsigned kInt8Wide = set_of(Arithmetic::kInt8Wide);
 inline constexpr unsigned kFp8 = set_of(Arithmetic::kFp8);
+inline constexpr unsigned kFloat64 = set_of(Arithmetic::kFloat64);
+inline constexpr unsigned kBinary = set_of(Arithmetic::kBinary);
 inline constexpr unsigned kAll = kHalf | kFloat32 | kTf32 | kInt8 | kFp8;
 
 inline constexpr Row kRows[] = {
@@ -42,11 +44,11 @@ inline constexpr Row kRows[] = {
     {Schedule::kCooperative, 128, 96, kHalf | kFloat32},
     {Schedule::kCooperative, 128, 64, kAll},
     {Schedule::kCooperative, 128, 32, kFloat32},
-    {Schedule::kPingpong, 128, 128, kHalf | kTf32 | kInt8},
+    {Schedule::kPingpong, 128, 128, kHalf | kTf32 | kInt8 | kBinary},
     {Schedule::kPingpong, 64, 256, kHalf},
     {Schedule::kSolo, 64, 128, kHalf | kInt8},
     {Schedule::kSolo, 64, 96, kHalf},
-    {Schedule::kSolo, 64, 64, kAll & ~kFloat32},
+    {Schedule::kSolo, 64, 64, (kAll & ~kFloat32) | kBinary},
     {Schedule::kSolo, 64, 32, kAll},
     {Schedule::kSolo, 64, 16, kHalf | kInt8},
     {Schedule::kCooperative, 128, 256, kHalf, Feed::kGated},
@@ -54,27 +56,30 @@ inline constexpr Row kRows[] = {
     {Schedule::kCooperative, 128, 160, kHalf, Feed::kGated},
     {Schedule::kCooperative, 128, 128, kHalf, Feed::kGated},
     {Schedule::kSolo, 64, 128, kHalf, Feed::kGated},
-    {Schedule::kCooperative, 128, 128, kFloat32, Feed::kSplitsB},
-    {Schedule::kCooperative, 128, 64, kFloat32, Feed::kSplitsB},
-    {Schedule::kCooperative, 128, 32, kFloat32, Feed::kSplitsB},
+    {Schedule::kCooperative, 128, 128, kFloat32, Feed::kSplitting},
+    {Schedule::kCooperative, 128, 64, kFloat32, Feed::kSplitting},
+    {Schedule::kCooperative, 128, 32, kFloat32, Feed::kSplitting},
 
-    {Schedule::kSolo, 64, 32, kFloat32, Feed::kSplitsB},
-    {Schedule::kSolo, 64, 16, kFloat32, Feed::kSplitsB},
-    {Schedule::kTiled, 128, 256, kHalf},
-    {Schedule::kTiled, 128, 128, kHalf | kTf32 | kInt8 | kFp8},
-    {Schedule::kTiled, 128, 64, kHalf},
-    {Schedule::kTiled, 128, 32, kHalf | kFloat32 | kInt8},
-    {Schedule::kTiled, 128, 16, kHalf | kFloat32},
-    {Schedule::kTiled, 64, 128, kFloat32},
-    {Schedule::kTiled, 64, 64, kAll},
-    {Schedule::kTiled, 64, 32, kHalf | kFloat32},
-    {Schedule::kTiled, 32, 32, kFloat32},
-    {Schedule::kDirect, 64, 32, kHalf | kFloat32 | kInt8},
+    {Schedule::kSolo, 64, 32, kFloat32, Feed::kSplitting},
+    {Schedule::kSolo, 64, 16, kFloat32, Feed::kSplitting},
+    {Schedule::kTiled, 128, 256, kHalf | kInt8},
+    {Schedule::kTiled, 128, 128, kHalf | kFloat32 | kTf32 | kFp8 | kFloat64 | kBinary},
+    {Schedule::kTiled, 128, 64, kHalf | kInt8},
+    {Schedule::kTiled, 128, 32, kHalf},
+    {Schedule::kTiled, 64, 64, kHalf | kFloat32 | kTf32 | kFloat64},
+    {Schedule::kTiled, 64, 32, kHalf},
+    {Schedule::kTiled, 128, 128, kFloat32, Feed::kSplitting},
+    {Schedule::kTiled, 128, 32, kFloat32, Feed::kSplitting},
+    {Schedule::kTiled, 128, 16, kFloat32, Feed::kSplitting},
+    {Schedule::kDirect, 64, 32, kHalf | kInt8},
     {Schedule::kDirect, 64, 16, kHalf | kTf32 | kFp8},
     {Schedule::kDirect, 64, 8, kHalf | kFloat32 | kInt8},
-    {Schedule::kDirect, 32, 32, kAll | kInt8Wide},
-    {Schedule::kDirect, 32, 8, kHalf | kFloat32 | kInt8},
-    {Schedule::kDirect, 16, 16, kAll},
+    {Schedule::kDirect, 32, 32, kAll | kInt8Wide | kBinary},
+    {Schedule::kDirect, 32, 8, kHalf | kFloat32 | kInt8 | kFloat64},
+    {Schedule::kDirect, 16, 16, kAll | kFloat64},
+    {Schedule::kShallow, 16, 64, kHalf | kFloat32},
+    {Schedule::kShallow, 16, 32, kHalf | kFloat32},
+    {Schedule::kShallow, 16, 16, kHalf | kFloat32},
     {Schedule::kThin, 32, 4, kHalf | kFloat32 | kTf32},
     {Schedule::kThin, 4, 4, kHalf | kFloat32 | kTf32},
     {Schedule::kThin, 1, 4, kHalf | kFloat32 | kTf32},
@@ -82,7 +87,7 @@ inline constexpr Row kRows[] = {
 
 template <class Body>
 constexpr void for_each_shape(Body body) {
-  for (unsigned bit = 0; bit <= static_cast<unsigned>(Arithmetic::kFp8); ++bit) {
+  for (unsigned bit = 0; bit <= static_cast<unsigned>(Arithmetic::kBinary); ++bit) {
     for (const Row& row : kRows) {
       if ((row.arithmetics >> bit & 1U) == 0) continue;
       body(KernelShape{static_cast<Arithmetic>(bit), row.schedule, row.tile_m, row.tile_n,
@@ -108,9 +113,10 @@ inline constexpr auto kTable = [] {
 
 // For example "hopper_bf16_pingpong_128x128".
 inline std::string name_of(const KernelShape& shape) {
-  constexpr std::array kArithmetics{"f16", "bf16", "f32", "tf32", "int8", "int8wide", "fp8"};
-  constexpr std::array kFamilies{"thin_", "direct_", "tiled_"};
-  constexpr std::array kSchedules{"", "", "", "", "pingpong_", "solo_"};
+  constexpr std::array kArithmetics{"f16",      "bf16", "f32", "tf32",  "int8",
+                                    "int8wide", "fp8",  "f64", "binary"};
+  constexpr std::array kFamilies{"thin_", "shallow_", "direct_", "tiled_"};
+  constexpr std::array kSchedules{"", "", "", "", "", "pingpong_", "solo_"};
   constexpr std::array kFeeds{"", "gated_", "splitting_"};
   return std::string(shape.is_hopper() ? "hopper_"
                                        : kFamilies.at(static_cast<size_t>(shape.schedule))) +

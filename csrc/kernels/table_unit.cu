@@ -3,6 +3,7 @@
 
 #include "cutlass_ext/gemm/direct/kernel.cuh"
 #include "cutlass_ext/gemm/hopper/kernel.cuh"
+#include "cutlass_ext/gemm/shallow/kernel.cuh"
 #include "cutlass_ext/gemm/thin/kernel.cuh"
 #include "cutlass_ext/gemm/tiled/kernel.cuh"
 #include "kernels/entries.h"
@@ -20,6 +21,8 @@ const void* instantiate() {
     return reinterpret_cast<const void*>(&hopper::gemm_kernel<Config>);
   } else if constexpr (kShape.schedule == Schedule::kThin) {
     return reinterpret_cast<const void*>(&thin::gemm_kernel<Config>);
+  } else if constexpr (kShape.schedule == Schedule::kShallow) {
+    return reinterpret_cast<const void*>(&shallow::gemm_kernel<Config>);
   } else if constexpr (kShape.schedule == Schedule::kTiled) {
     return reinterpret_cast<const void*>(&tiled::gemm_kernel<Config>);
   } else {

@@ -127,6 +127,8 @@ DType lower_dtype(at::ScalarType dtype) {
       return DType::kBFloat16;
     case at::kFloat:
       return DType::kFloat32;
+    case at::kDouble:
+      return DType::kFloat64;
     case at::kChar:
       return DType::kInt8;
     case at::kInt:
@@ -138,7 +140,7 @@ DType lower_dtype(at::ScalarType dtype) {
     default:
       TORCH_CHECK_NOT_IMPLEMENTED(false, "cutlass_ext: operands of dtype ", dtype_name(dtype),
                                   " are not implemented on CUDA, expected float16, bfloat16, "
-                                  "float32, int8, float8_e4m3fn or float8_e5m2");
+                                  "float32, float64, int8, float8_e4m3fn or float8_e5m2");
   }
 }
 

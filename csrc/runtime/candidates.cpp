@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cutlass_ext/gemm/direct/params.h"
+#include "cutlass_ext/gemm/shallow/params.h"
 #include "cutlass_ext/gemm/thin/params.h"
 #include "cutlass_ext/gemm/tiled/params.h"
 #include "runtime/cost_model.h"
@@ -26,6 +27,10 @@ Arithmetic arithmetic_of(const Problem& problem) {
       return problem.k > kDeepestInt32Sum && problem.out.dtype != DType::kInt32
                  ? Arithmetic::kInt8Wide
                  : Arithmetic::kInt8;
+    case DType::kFloat64:
+      return Arithmetic::kFloat64;
+    case DType::kBits:
+      return Arithmetic::kBinary;
     default:
       return Arithmetic::kFp8;
   }
@@ -48,7 +53,8 @@ OperandPlan plan_operand(const Operand& operand, bool is_b, const Problem& probl
     const bool repeats_along_k = reads_any_major && operand.view.column_stride == 0;
     plan = {repeats_along_k ? Major::kRows : Major::kDepth, Repack::kStrided};
   } else if (reads_any_major || major == Major::kDepth) {
-    if (!shape.is_hopper()) return {*major};
+    // A line of float64 can be longer than the warp that would shift it into place.
+    if (!shape.is_hopper() && shape.element_bytes() < 8) return {*major};
     plan = {*major, Repack::kMisaligned};
   } else {
     plan = {Major::kDepth, Repack::kNotDepthMajor};
@@ -77,6 +83,7 @@ void Enumerator::add_kernel(int kernel) {
   if (shape().is_gated() != bool{problem_.gate.result} || (shape().is_gated() && transposed_))
     return;
   if (shape().schedule == Schedule::kThin) return add_thin();
+  if (shape().schedule == Schedule::kShallow) return add_shallow();
   if (shape().schedule == Schedule::kDirect) return add_direct();
   if (problem_.k == 0) return;
   if (shape().schedule == Schedule::kTiled) return add_tiled();
@@ -128,7 +135,7 @@ bool Enumerator::plan_operands() {
 }
 
 void Enumerator::add_tiled() {
-  if (!plan_operands()) return;
+  if ((shape().is_splitting() && !device_.splitting_pays) || !plan_operands()) return;
   cover({});
   const int tiles = static_cast<int>(plan_.grid.tiles());
   const int most_blocks = tiled::Geometry{shape()}.max_blocks_per_sm();
@@ -158,8 +165,9 @@ void Enumerator::add_tiled_stages() {
     const int budget = device_.shared_budget(blocks);
     plan_.blocks_per_sm = blocks;
     plan_.stages = std::min({budget / stage_bytes, k_blocks + 1, tiled::kMaxStages});
-    plan_.shared_bytes =
-        std::max(std::min(plan_.stages, k_blocks) * stage_bytes, geometry.finish_bytes());
+    plan_.shared_bytes = std::max(
+        (geometry.reads_ahead() ? plan_.stages : std::min(plan_.stages, k_blocks)) * stage_bytes,
+        geometry.finish_bytes());
     if (plan_.stages >= 2 && plan_.shared_bytes <= budget) return emit();
   }
 }
@@ -201,6 +209,18 @@ void Enumerator::add_direct_block() {
       std::min(device_.shared_bytes_per_sm / (plan_.shared_bytes + kReservedSharedBytes),
                kResidentDirectWarps / plan_.warps);
   if (plan_.blocks_per_sm > 0) emit();
+}
+
+void Enumerator::add_shallow() {
+  const int64_t stride = std::max({problem_.a.row_stride, problem_.a.column_stride,
+                                   problem_.b.row_stride, problem_.b.column_stride});
+  if (problem_.k > shallow::kMaxDepth || stride > shallow::kMaxStride) return;
+  cover({});
+  const int tiles = static_cast<int>(plan_.grid.tiles());
+  plan_.order = {1, tiles, 1, 1};
+  plan_.blocks = ceil_div(tiles, shallow::kWarps);
+  plan_.blocks_per_sm = shallow::kBlocksPerSm;
+  emit();
 }
 
 void Enumerator::add_thin() {

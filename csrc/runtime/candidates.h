@@ -36,6 +36,7 @@ class Enumerator {
   void add_tiled_stages();
   void add_direct();
   void add_direct_block();
+  void add_shallow();
   void add_thin();
 
   const Problem& problem_;

@@ -86,7 +86,10 @@ double direct_kernel_us(const Problem& problem, const Plan& plan, const Device& 
   const double arithmetic =
       shape.tile_m * shape.tile_n *
       (uses_fma ? kFmaInstructionsPerSum
-                : kMmaInstructionsPerSum * (shape.arithmetic == Arithmetic::kFp8 ? 4 : 1));
+                : kMmaInstructionsPerSum * (shape.arithmetic == Arithmetic::kFp8 ||
+                                                    shape.arithmetic == Arithmetic::kFloat64
+                                                ? 4
+                                                : 1));
   const double round = a.copy + b.copy + steps * (kStepInstructions + a.read + b.read + arithmetic);
   const double k_blocks = 1.0 * plan.grid.k_blocks / plan.order.splits;
   const double rounds = std::ceil(std::ceil(k_blocks) / plan.team_size);

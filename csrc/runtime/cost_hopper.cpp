@@ -23,7 +23,7 @@ constexpr double kMulticastLatencyCycles = 142;
 constexpr double kLineCycles = 0.142;
 constexpr double kSplitCycles = 500;
 constexpr double kSplitterCyclesPerColumn = 2;
-constexpr double kSplitterTensorCost = 1.08;
+constexpr double kSplitterTensorCost = 1.5;
 constexpr double kSplitterStartUsPerColumn = 0.005;
 constexpr double kPromotionCycles = 78.6;
 constexpr double kPromotionCyclesPerColumn = 1.9;
@@ -138,15 +138,12 @@ class Estimate {
                       problem, plan)) {}
 
   double microseconds() const {
-    const int run = !streams()          ? kLineBytes / result_size()
-                    : plan_.overlap > 0 ? problem_.n
-                                        : shape_.tile_n;
-    const bool is_dense =
-        streams() && problem_.n <= shape_.tile_n && problem_.out.row_stride == problem_.n;
-    const double memory =
-        memory_us(problem_, plan_, device_) +
-        partial_sector_us(problem_, run, device_) / (is_dense ? kFragmentRows : 1) +
-        repeated_bytes() / device_.memory_bytes_per_us;
+    const double partial_sectors =
+        streams() ? streamed_partial_sector_us(
+                        problem_, plan_.overlap > 0 ? problem_.n - 1 : shape_.tile_n, device_)
+                  : partial_sector_us(problem_, kLineBytes / result_size(), device_);
+    const double memory = memory_us(problem_, plan_, device_) + partial_sectors +
+                          repeated_bytes() / device_.memory_bytes_per_us;
     const double energy = energy_cycles() / kCyclesPerUs + kMemoryEnergy * memory;
     const double idle_share = std::max(1 - 1.0 * plan_.blocks / device_.sms, 0.0);
     const double memory_cost =
@@ -171,7 +168,7 @@ class Estimate {
   double launch_us() const {
     double us = kLaunchUs + kUsPerBlock * plan_.blocks;
     if (starts_late()) us += kLateStartUs;
-    if (shape_.splits_b()) us += kSplitterStartUsPerColumn * shape_.tile_n;
+    if (shape_.is_splitting()) us += kSplitterStartUsPerColumn * shape_.tile_n;
     if (plan_.cluster.tiles() > 2) us += kSquareClusterUs;
     if (plan_.is_shallow(problem_)) us += kClearUsPerStage * plan_.shared.stages;
     if (plan_.cluster.k > 1) {
@@ -204,10 +201,10 @@ class Estimate {
   double stage_cycles(double stages) const {
     const bool multicasts = plan_.cluster.tiles() > 1;
     const double tensor = blocks_side_by_side() * slabs() * slab_cycles() * kTensorCost *
-                          (shape_.splits_b() ? kSplitterTensorCost : 1);
+                          (shape_.is_splitting() ? kSplitterTensorCost : 1);
     const double promotion = kPromotionCycles + kPromotionCyclesPerColumn * shape_.tile_n +
                              (shape_.splits_float32() ? kSplitCycles : 0) +
-                             (shape_.splits_b() ? kSplitterCyclesPerColumn * shape_.tile_n : 0);
+                             (shape_.is_splitting() ? kSplitterCyclesPerColumn * shape_.tile_n : 0);
     const double gated =
         blocks_side_by_side() * slabs() * (kGatedCycles + kGatedCyclesPerColumn * shape_.tile_n);
     const double one_warp = shape_.promotes()   ? slab_cycles() + promotion

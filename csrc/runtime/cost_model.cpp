@@ -61,6 +61,21 @@ double reduction_us(const Problem& problem, const Plan& plan) {
          used * static_cast<double>(plan.partial_bytes()) / kReductionBytesPerUs;
 }
 
+double kernel_us(const Problem& problem, const Plan& plan, const Device& device) {
+  switch (plan.shape().schedule) {
+    case Schedule::kThin:
+      return thin_kernel_us(problem, plan, device);
+    case Schedule::kShallow:
+      return shallow_kernel_us(problem, plan, device);
+    case Schedule::kDirect:
+      return direct_kernel_us(problem, plan, device);
+    case Schedule::kTiled:
+      return tiled_kernel_us(problem, plan, device);
+    default:
+      return hopper_kernel_us(problem, plan, device);
+  }
+}
+
 }  // namespace
 
 double memory_us(const Problem& problem, const Plan& plan, const Device& device) {
@@ -76,6 +91,15 @@ double memory_us(const Problem& problem, const Plan& plan, const Device& device)
               kReadCost +
           result * (problem.preactivation ? 2 : 1) * kWriteCost) /
          device.memory_bytes_per_us;
+}
+
+double touched_lines(const Operand& operand, int across, int along) {
+  const auto lines = [&](int count, int64_t stride) {
+    const double bytes = static_cast<double>(stride) * size_of(operand.view.dtype);
+    return 1 + (count - 1) * std::min(bytes / kLineBytes, 1.0);
+  };
+  return lines(std::min(across, operand.rows), operand.view.row_stride) *
+         lines(std::clamp(operand.depth, 1, along), operand.view.column_stride);
 }
 
 double gate_pass_us(const Problem& problem, const Device& device) {
@@ -95,10 +119,6 @@ double partial_sector_us(const Problem& problem, int run_columns, const Device& 
 }
 
 double estimate_us(const Problem& problem, const Plan& plan, const Device& device) {
-  const auto kernel_us = plan.shape().is_hopper()                    ? hopper_kernel_us
-                         : plan.shape().schedule == Schedule::kThin  ? thin_kernel_us
-                         : plan.shape().schedule == Schedule::kTiled ? tiled_kernel_us
-                                                                     : direct_kernel_us;
   return repack_us(problem, plan, device) + kernel_us(problem, plan, device) +
          reduction_us(problem, plan) + (plan.repair_flag_bytes > 0 ? kRepairLaunchUs : 0) +
          (plan.row_sum_bytes > 0 ? kRowSumsLaunchUs : 0);

@@ -19,10 +19,14 @@ double estimate_us(const Problem& problem, const Plan& plan, const Device& devic
 double hopper_kernel_us(const Problem& problem, const Plan& plan, const Device& device);
 double tiled_kernel_us(const Problem& problem, const Plan& plan, const Device& device);
 double direct_kernel_us(const Problem& problem, const Plan& plan, const Device& device);
+double shallow_kernel_us(const Problem& problem, const Plan& plan, const Device& device);
 double thin_kernel_us(const Problem& problem, const Plan& plan, const Device& device);
 
 // Reading the operands and writing the result once.
 double memory_us(const Problem& problem, const Plan& plan, const Device& device);
+
+// The cache lines under one load of a warp, which spans `across` rows and `along` steps of K.
+double touched_lines(const Operand& operand, int across, int along);
 
 // The pass over `a` that a gated product saves.
 double gate_pass_us(const Problem& problem, const Device& device);
@@ -34,6 +38,13 @@ inline bool splits_sectors(const Problem& problem) {
 
 // What writing parts of sectors adds, if each run of `run_columns` is written as one.
 double partial_sector_us(const Problem& problem, int run_columns, const Device& device);
+
+// The same for a RowStream, which writes dense rows together.
+inline double streamed_partial_sector_us(const Problem& problem, int run_columns,
+                                         const Device& device) {
+  const bool is_dense = problem.n <= run_columns && problem.out.row_stride == problem.n;
+  return partial_sector_us(problem, run_columns, device) / (is_dense ? kFragmentRows : 1);
+}
 
 inline constexpr double kCyclesPerUs = 1750;
 

@@ -25,16 +25,6 @@ constexpr double kThinLoadCycles = 3.32;
 constexpr double kThinMemoryCost = 1.38;
 constexpr double kShortRunMemoryCost = 0.0914;  // More, where a block reads less than a cache line.
 
-// The cache lines under one load of a warp, which spans `across` rows and `along` steps of K.
-double touched_lines(const Operand& operand, int across, int along) {
-  const auto lines = [&](int count, int64_t stride) {
-    const double bytes = static_cast<double>(stride) * size_of(operand.view.dtype);
-    return 1 + (count - 1) * std::min(bytes / kLineBytes, 1.0);
-  };
-  return lines(std::min(across, operand.rows), operand.view.row_stride) *
-         lines(std::clamp(operand.depth, 1, along), operand.view.column_stride);
-}
-
 }  // namespace
 
 double thin_kernel_us(const Problem& problem, const Plan& plan, const Device& device) {

@@ -22,6 +22,10 @@ constexpr double kTiledAlignCyclesPerRow = 3.5;
 constexpr double kTiledReadCyclesPerRow = 1;  // Of each warp's share.
 constexpr double kTiledMmaCyclesPerSum = 0.048;
 constexpr double kTiledFp8Cost = 3;
+constexpr double kTiledFloat64Cost = 2.7;
+constexpr double kTiledSplitCyclesPerRow = 4;
+constexpr double kTiledSplitCyclesPerSum = 0.08;
+constexpr double kTiledReadAheadCost = 0.8;
 constexpr double kTiledFmaCyclesPerSum = 0.32;
 constexpr double kTiledL2BytesPerCycle = 45;
 constexpr double kTiledLineOverheadBytes = 40;
@@ -62,13 +66,18 @@ StageCost stage_cost(const Operand& operand, const OperandPlan& copy, int tile_r
 
 double multiply_cycles(const Problem& problem, const tiled::Geometry& geometry) {
   const KernelShape& shape = geometry.shape;
-  const int step = (geometry.uses_fma() ? kChunkBytes : 2 * kChunkBytes) / shape.element_bytes();
-  const double share = std::min(1.0 * round_up(problem.k, step) / shape.tile_k(), 1.0);
-  if (geometry.uses_fma()) return share * geometry.area() * kTiledFmaCyclesPerSum;
-  const double reads = kTiledReadCyclesPerRow * (geometry.warp_m() + geometry.warp_n()) *
-                       tiled::kWarps / geometry.k_warps();
-  return share * slowest(reads, geometry.area() * kTiledMmaCyclesPerSum *
-                                    (shape.arithmetic == Arithmetic::kFp8 ? kTiledFp8Cost : 1));
+  if (geometry.uses_fma()) {
+    return std::min(1.0 * round_up(problem.k, 4) / shape.tile_k(), 1.0) * geometry.area() *
+           kTiledFmaCyclesPerSum;
+  }
+  const double rows =
+      1.0 * (geometry.warp_m() + geometry.warp_n()) * tiled::kWarps / geometry.k_warps();
+  if (shape.is_splitting())
+    return kTiledSplitCyclesPerRow * rows + kTiledSplitCyclesPerSum * geometry.area();
+  const double cost = shape.arithmetic == Arithmetic::kFp8       ? kTiledFp8Cost
+                      : shape.arithmetic == Arithmetic::kFloat64 ? kTiledFloat64Cost
+                                                                 : 1;
+  return slowest(kTiledReadCyclesPerRow * rows, geometry.area() * kTiledMmaCyclesPerSum * cost);
 }
 
 double finish_cycles(const Problem& problem, const tiled::Geometry& geometry, bool is_partial) {
@@ -91,7 +100,8 @@ double tiled_kernel_us(const Problem& problem, const Plan& plan, const Device& d
   const tiled::Geometry geometry{shape};
   const StageCost a = stage_cost(problem.operand_a(), plan.a, shape.tile_m, shape);
   const StageCost b = stage_cost(problem.operand_b(), plan.b, shape.tile_n, shape);
-  const double stage = slowest(a.cycles + b.cycles + multiply_cycles(problem, geometry),
+  const double stage = slowest((a.cycles + b.cycles + multiply_cycles(problem, geometry)) *
+                                   (geometry.reads_ahead() ? kTiledReadAheadCost : 1),
                                (a.l2_bytes + b.l2_bytes) / kTiledL2BytesPerCycle);
 
   // The busiest multiprocessor's time for some of the items. Its blocks fill each other's waits.
@@ -112,7 +122,7 @@ double tiled_kernel_us(const Problem& problem, const Plan& plan, const Device& d
   const double memory = memory_us(problem, plan, device) *
                             (kTiledMemoryCost + kTiledShortLineMemoryCost * kLineBytes /
                                                     std::max(line_bytes, 1.0 * kLineBytes)) +
-                        partial_sector_us(problem, geometry.run_columns(), device);
+                        streamed_partial_sector_us(problem, geometry.run_columns(), device);
   return kTiledLaunchUs + (plan.starts_early(device.sms) ? 0 : kTiledLateStartUs) +
          slowest(cycles / kCyclesPerUs, memory);
 }

@@ -9,6 +9,11 @@ namespace cutlass_ext::runtime {
 inline constexpr int kMaxClusterBlocks = 8;
 inline constexpr int kReservedSharedBytes = 1024;  // The system's share of every block's memory.
 
+// Only the cards for data centres have tensor cores that are so much faster.
+constexpr bool splitting_pays_on(int capability) {
+  return capability == 80 || (capability >= 90 && capability < 110);
+}
+
 struct Device {
   int sms = 0;
   int shared_bytes_per_sm = 0;
@@ -21,6 +26,9 @@ struct Device {
   std::array<int, kMaxClusterBlocks + 1> resident_clusters{};
 
   int hopper_blocks_per_sm = 2;  // The most that a plan may have.
+
+  // Whether six bfloat16 products take the tensor cores less time than one in float32 takes FMA.
+  bool splitting_pays = true;
 
   int shared_budget(int blocks_per_sm) const {
     return shared_bytes_per_sm / blocks_per_sm - kReservedSharedBytes;

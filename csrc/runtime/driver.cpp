@@ -66,6 +66,7 @@ void count_resident_clusters(Device& device, const void* entry, int threads) {
 }
 
 Device query_device(int index) {
+  constexpr int kAmperePtx = 80;
   constexpr int kHopperPtx = 90;
   constexpr int kMostRegistersOfAnEmptyKernel = 32;
   const auto* shape = std::ranges::find_if(kernels::kTable, &KernelShape::is_hopper);
@@ -81,6 +82,9 @@ Device query_device(int index) {
                                attribute(cudaDevAttrGlobalMemoryBusWidth, index) / 8;
   // Code built for an older GPU lacks the instruction that waits for the previous kernel.
   device.has_dependent_launch = built.ptxVersion >= kHopperPtx;
+  const int capability = 10 * attribute(cudaDevAttrComputeCapabilityMajor, index) +
+                         attribute(cudaDevAttrComputeCapabilityMinor, index);
+  device.splitting_pays = splitting_pays_on(capability) && built.ptxVersion >= kAmperePtx;
   // Built for anything but sm_90a, the Hopper kernel has no body.
   device.runs_hopper_kernels = built.numRegs > kMostRegistersOfAnEmptyKernel;
   if (device.runs_hopper_kernels)

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "cutlass_ext/gemm/direct/params.h"
+#include "cutlass_ext/gemm/shallow/params.h"
 #include "cutlass_ext/gemm/thin/params.h"
 #include "cutlass_ext/gemm/tiled/params.h"
 #include "kernels/entries.h"
@@ -70,7 +71,7 @@ void launch_tiled(const Launch& launch, const MappedTensor& a, const MappedTenso
                              copied(b, plan.b.major, problem.n),
                              problem.k,
                              plan.stages,
-                             plan.stages >= (getenv("STAG") ? atoi(getenv("STAG")) : 3),
+
                              {plan.grid, plan.order},
                              partials,
                              epilogue};
@@ -101,6 +102,13 @@ void launch_direct(const Launch& launch) {
   params.partials = partials;
   queue.launch(kernels::gemm_entry(plan.kernel), warps_shape(plan.blocks, plan.warps, params.teams),
                &params);
+}
+
+void launch_shallow(const Launch& launch) {
+  const auto& [problem, plan, epilogue, partials, queue] = launch;
+  const shallow::Params params{
+      problem.a, problem.b.transposed(), problem.k, {plan.grid, plan.order}, epilogue};
+  queue.launch(kernels::gemm_entry(plan.kernel), {dim3(plan.blocks), shallow::kThreads}, &params);
 }
 
 void launch_thin(const Launch& launch) {
@@ -173,6 +181,8 @@ void launch(const Problem& problem, const Plan& plan, char* scratch, const Queue
   const Launch launch{oriented, plan, epilogue, partials, queue};
   if (plan.shape().schedule == Schedule::kThin) {
     launch_thin(launch);
+  } else if (plan.shape().schedule == Schedule::kShallow) {
+    launch_shallow(launch);
   } else if (plan.shape().schedule == Schedule::kDirect) {
     launch_direct(launch);
   } else {

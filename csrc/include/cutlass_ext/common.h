@@ -16,9 +16,10 @@ namespace cutlass_ext {
 inline constexpr int kWarpSize = 32;
 
 template <int kBytes>
-using UnsignedOfSize =
-    std::conditional_t<kBytes <= 2, std::conditional_t<kBytes == 1, uint8_t, uint16_t>,
-                       std::conditional_t<kBytes == 4, uint32_t, uint64_t>>;
+using UnsignedOfSize = std::conditional_t<
+    kBytes <= 2, std::conditional_t<kBytes == 1, uint8_t, uint16_t>,
+    std::conditional_t<kBytes <= 8, std::conditional_t<kBytes == 4, uint32_t, uint64_t>,
+                       __uint128_t>>;
 
 template <class T, class U>
 CUTLASS_EXT_HOST_DEVICE constexpr auto ceil_div(T value, U divisor) {

@@ -5,10 +5,23 @@
 
 namespace cutlass_ext {
 
-enum class DType : uint8_t { kFloat16, kBFloat16, kFloat32, kInt8, kInt32, kE4M3, kE5M2 };
+// An element of kBits is a byte. The product of two counts the bits that are set in both.
+enum class DType : uint8_t {
+  kFloat16,
+  kBFloat16,
+  kFloat32,
+  kInt8,
+  kInt32,
+  kE4M3,
+  kE5M2,
+  kFloat64,
+  kBits
+};
 
 CUTLASS_EXT_HOST_DEVICE constexpr int size_of(DType dtype) {
   switch (dtype) {
+    case DType::kFloat64:
+      return 8;
     case DType::kFloat32:
     case DType::kInt32:
       return 4;

@@ -83,36 +83,67 @@ inline constexpr char kAsStored[] = "";
 template <bool kTransposes>
 CUTLASS_EXT_DEVICE void load_matrices(const void* row, uint32_t& m0, uint32_t& m1, uint32_t& m2,
                                       uint32_t& m3) {
+#if __CUDA_ARCH__ >= 750
   asm volatile("ldmatrix.sync.aligned.m8n8.x4%5.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(m0), "=r"(m1), "=r"(m2), "=r"(m3)
                : "r"(shared_address(row)), "C"(kTransposes ? kTransposed : kAsStored)
                : "memory");
+#else
+  const auto element = [&](int matrix, int i, int j) -> uint32_t {
+    const uint32_t line = __shfl_sync(~0U, shared_address(row), 8 * matrix + (kTransposes ? j : i));
+    return static_cast<const uint16_t*>(__cvta_shared_to_generic(line))[kTransposes ? i : j];
+  };
+  const auto word = [&](int matrix) {
+    const int i = lane_index() / 4;
+    const int j = lane_index() % 4 * 2;
+    return element(matrix, i, j) | element(matrix, i, j + 1) << 16;
+  };
+  m0 = word(0), m1 = word(1), m2 = word(2), m3 = word(3);
+#endif
 }
+
+// Before compute capability 8.0 the copies below are done at once, and there is nothing to wait
+// for.
 
 // Fills 16 bytes of shared memory: the first `bytes` from `source`, the rest with zeros.
 // It goes through L1, or a small operand that every warp reads would queue at one slice of L2.
 CUTLASS_EXT_DEVICE void copy_async(uint32_t destination, const void* source, int bytes) {
+#if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(destination), "l"(source),
                "r"(bytes)
                : "memory");
+#else
+  const uint4 chunk = bytes > 0 ? __ldca(static_cast<const uint4*>(source)) : uint4{};
+  const auto kept = [&](int first) { return __funnelshift_lc(~0U, 0, 8 * max(bytes - first, 0)); };
+  *static_cast<uint4*>(__cvta_shared_to_generic(destination)) = {
+      chunk.x & kept(0), chunk.y & kept(4), chunk.z & kept(8), chunk.w & kept(12)};
+#endif
 }
 
-// A whole chunk, which takes a fraction of the instructions.
-template <bool kThroughL1>
+// A whole chunk, which takes a fraction of the instructions. It leaves L1 alone.
 CUTLASS_EXT_DEVICE void copy_async_if(bool condition, void* destination, const void* source) {
-  static constexpr char kCache[] = {'c', kThroughL1 ? 'a' : 'g', 0};
+#if __CUDA_ARCH__ >= 800
   asm volatile(
-      "{.reg .pred p; setp.ne.b32 p, %0, 0; @p cp.async.%3.shared.global [%1], [%2], 16;}" ::"r"(
+      "{.reg .pred p; setp.ne.b32 p, %0, 0; @p cp.async.cg.shared.global [%1], [%2], 16;}" ::"r"(
           int{condition}),
-      "r"(shared_address(destination)), "l"(source), "C"(kCache)
+      "r"(shared_address(destination)), "l"(source)
       : "memory");
+#else
+  if (condition) *static_cast<uint4*>(destination) = *static_cast<const uint4*>(source);
+#endif
 }
 
-CUTLASS_EXT_DEVICE void copy_async_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+CUTLASS_EXT_DEVICE void copy_async_commit() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
 
 template <int kInFlight>
 CUTLASS_EXT_DEVICE void copy_async_wait() {
+#if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_group %0;" ::"n"(kInFlight) : "memory");
+#endif
 }
 
 // A predicated store. Written as `if`, it would become a branch around its address arithmetic.
@@ -122,6 +153,10 @@ CUTLASS_EXT_DEVICE void store_if(bool condition, Bits* address, Bits value) {
       "{.reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.b%3 [%1], %2;}" ::"r"(int{condition}),
       "l"(address), "r"(uint32_t{value}), "n"(8 * sizeof(Bits))
       : "memory");
+}
+
+CUTLASS_EXT_DEVICE void store_if(bool condition, uint64_t* address, uint64_t value) {
+  if (condition) *address = value;
 }
 
 CUTLASS_EXT_DEVICE void store_if(bool condition, uint4* address, uint4 value) {

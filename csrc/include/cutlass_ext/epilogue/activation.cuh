@@ -20,13 +20,21 @@ CUTLASS_EXT_DEVICE float quick_reciprocal(float x) {
 
 CUTLASS_EXT_DEVICE float sigmoid(float x) { return quick_reciprocal(1 + quick_exp2(-kLog2E * x)); }
 
+CUTLASS_EXT_DEVICE double sigmoid(double x) { return 1 / (1 + exp(-x)); }
+
+// `y` is a number.
 CUTLASS_EXT_DEVICE float max_or_nan(float x, float y) {
+#if __CUDA_ARCH__ >= 800
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
   return x;
+#else
+  return x <= y ? y : x;
+#endif
 }
 
 struct Relu {
   static CUTLASS_EXT_DEVICE float value(float x) { return max_or_nan(x, 0); }
+  static CUTLASS_EXT_DEVICE double value(double x) { return x <= 0 ? 0 : x; }
   static CUTLASS_EXT_DEVICE float backward(float gradient, float result) {
     return result <= 0 ? 0 : gradient;
   }
@@ -50,6 +58,7 @@ struct Gelu {
   static constexpr float kDensityAtZero = 0.3989422804014327F;
 
   static CUTLASS_EXT_DEVICE float value(float x) { return x * normal_cdf(x); }
+  static CUTLASS_EXT_DEVICE double value(double x) { return x * normcdf(x); }
   static CUTLASS_EXT_DEVICE float backward(float gradient, float x) {
     return gradient * (normal_cdf(x) + x * kDensityAtZero * quick_exp2(-0.5F * kLog2E * x * x));
   }
@@ -57,11 +66,14 @@ struct Gelu {
 
 // (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and does not cancel for negative u.
 struct GeluTanh {
-  static constexpr float kLinear = 1.5957691216057308F;  // 2 sqrt(2 / pi)
-  static constexpr float kCubic = 0.044715F * kLinear;
+  static constexpr double kExactLinear = 1.5957691216057308;  // 2 sqrt(2 / pi)
+  static constexpr double kExactCubic = 0.044715 * kExactLinear;
+  static constexpr float kLinear = kExactLinear;
+  static constexpr float kCubic = kExactCubic;
 
-  static CUTLASS_EXT_DEVICE float value(float x) {
-    return x * sigmoid(x * (kLinear + kCubic * x * x));
+  template <class Real>
+  static CUTLASS_EXT_DEVICE Real value(Real x) {
+    return x * sigmoid(x * (Real{kExactLinear} + Real{kExactCubic} * x * x));
   }
   static CUTLASS_EXT_DEVICE float backward(float gradient, float x) {
     const float gate = sigmoid(x * (kLinear + kCubic * x * x));
@@ -70,7 +82,10 @@ struct GeluTanh {
 };
 
 struct Silu {
-  static CUTLASS_EXT_DEVICE float value(float x) { return x * sigmoid(x); }
+  template <class Real>
+  static CUTLASS_EXT_DEVICE Real value(Real x) {
+    return x * sigmoid(x);
+  }
   static CUTLASS_EXT_DEVICE float backward(float gradient, float x) {
     const float gate = sigmoid(x);
     return gradient * gate * (1 + x * (1 - gate));

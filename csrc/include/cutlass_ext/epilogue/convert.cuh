@@ -33,7 +33,7 @@ CUTLASS_EXT_DEVICE auto round_pair(Value first, Value second) {
   } else if constexpr (cuda::std::is_same_v<Result, int8_t>) {
     return bits(Pair<int8_t>{saturate(first), saturate(second)});
   } else {
-    return bits(Pair<Result>{first, second});
+    return bits(Pair<Result>{static_cast<Result>(first), static_cast<Result>(second)});
   }
 }
 

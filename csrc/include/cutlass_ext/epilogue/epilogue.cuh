@@ -5,6 +5,7 @@
 #include "cutlass_ext/epilogue/terms.cuh"
 #include "cutlass_ext/epilogue/writer.cuh"
 #include "cutlass_ext/gemm/config.cuh"
+#include "cutlass_ext/transform/split_float32.cuh"
 
 namespace cutlass_ext {
 
@@ -12,29 +13,30 @@ template <class Types, class Sum, int kColumns, class Writer>
 CUTLASS_EXT_DEVICE void float_epilogue(const Fragment<Sum, kColumns>& sums,
                                        const EpilogueParams& params, Origin origin,
                                        Writer& writer) {
-  Fragment<float, kColumns> result;
+  using Real = cuda::std::conditional_t<cuda::std::is_same_v<Sum, double>, double, float>;
+  Fragment<Real, kColumns> result;
   const auto activate = [&](auto activation) {
 #pragma unroll
-    for (float& value : result.values) value = activation.value(value);
+    for (Real& value : result.values) value = activation.value(value);
   };
 
 #pragma unroll
-  for (int i = 0; i < sums.kSize; ++i) result.values[i] = static_cast<float>(sums.values[i]);
-  if (params.alpha.real != 1) {
+  for (int i = 0; i < sums.kSize; ++i) result.values[i] = static_cast<Real>(sums.values[i]);
+  if (params.alpha.as<Real>() != 1) {
 #pragma unroll
-    for (float& value : result.values) value *= params.alpha.real;
+    for (Real& value : result.values) value *= params.alpha.as<Real>();
   }
 #pragma unroll 1
   for (int index = 0; index < params.scale_count; ++index) {
     apply_term<float>(result, params.terms[index], origin, params.m, params.n,
-                      [](float& value, float scale) { value *= scale; });
+                      [](Real& value, float scale) { value *= scale; });
   }
 #pragma unroll 1
   for (int index = params.scale_count; index < params.term_count; ++index) {
     const EpilogueTerm& term = params.terms[index];
     Types::visit(term.view.dtype, [&]<class T>(T) {
-      apply_term<T>(result, term, origin, params.m, params.n, [&](float& value, T addend) {
-        value = fmaf(term.coefficient.real, static_cast<float>(addend), value);
+      apply_term<T>(result, term, origin, params.m, params.n, [&](Real& value, T addend) {
+        value = fma(term.coefficient.as<Real>(), static_cast<Real>(addend), value);
       });
     });
   }
@@ -107,24 +109,16 @@ CUTLASS_EXT_DEVICE void integer_epilogue(const Fragment<Sum, kColumns>& sums,
   });
 }
 
-// Split float32 operands turn infinities into NaNs and can overflow early, always leaving a sum
-// that is not finite. Such a fragment is left unwritten, for the repair kernel.
+// A fragment with sums that splitting has lost is left unwritten, for the repair kernel.
 template <class Config, class Sum, int kColumns>
 CUTLASS_EXT_DEVICE bool flag_for_repair(const Fragment<Sum, kColumns>& sums,
                                         const EpilogueParams& params, Origin origin) {
   const RepairFlags& flags = params.repair;
   bool flagged = false;
-  if constexpr (Config::kArithmetic == Arithmetic::kFloat32 && !Config::kSplitsB &&
+  if constexpr (Config::kArithmetic == Arithmetic::kFloat32 && !Config::kIsSplitting &&
                 kColumns >= kNarrowFragment) {
     if (flags.data == nullptr) return false;
-#pragma unroll
-    for (int i = 0; i < sums.kSize; ++i) {
-      // Sums outside the result can be anything.
-      const bool is_inside = i / 2 % 2 * 8 < params.m - origin.row - lane_row() &&
-                             i / 4 * 8 + i % 2 < params.n - origin.column - lane_column();
-      flagged |= is_inside & !isfinite(sums.values[i]);
-    }
-    flagged = __any_sync(~0U, flagged);
+    flagged = has_lost_sums(sums, params.m - origin.row, params.n - origin.column);
     const int column = origin.column / kNarrowFragment + arch::lane_index();
     if (arch::lane_index() < kColumns / kNarrowFragment && column < flags.columns) {
       flags.at(origin.batch, origin.row / kFragmentRows, column) = flagged;

@@ -13,10 +13,20 @@ constexpr int row_stream_bytes(int columns, int element_bytes) {
   return kFragmentRows * (columns * element_bytes + kSectorBytes);
 }
 
-// A factor of the epilogue, in the form for either kind of arithmetic.
+template <int kColumns, int kElementBytes>
+inline constexpr int kRowStreamBytes = row_stream_bytes(kColumns, kElementBytes);
+
+// A factor of the epilogue, in the form for each kind of arithmetic.
 struct Coefficient {
   float real = 1;
   int32_t integer = 1;
+  double exact = 1;
+
+  template <class Real>
+  CUTLASS_EXT_HOST_DEVICE Real as() const {
+    if constexpr (sizeof(Real) == sizeof(double)) return exact;
+    return real;
+  }
 };
 
 // One tensor that is multiplied into the sums, or added to them after scaling.
@@ -85,7 +95,8 @@ struct EpilogueParams {
         is_integer(problem.has_integer_epilogue()),
         outputs{problem.preactivation, problem.out} {
     const auto coefficient = [&](double value) {
-      return Coefficient{static_cast<float>(value), is_integer ? static_cast<int32_t>(value) : 0};
+      return Coefficient{static_cast<float>(value), is_integer ? static_cast<int32_t>(value) : 0,
+                         value};
     };
     const auto append = [&](const TensorView& view, double factor) {
       if (view) terms[term_count++] = {view, coefficient(factor), is_regular(view)};
@@ -102,7 +113,7 @@ struct EpilogueParams {
         outputs, [&](const TensorView& view) { return !view || has_pairs(view); });
     is_identity = problem.alpha == 1 && term_count == 0 && activation == Activation::kNone &&
                   !problem.preactivation;
-    is_light = (problem.out.column_stride == 1 || n == 1) &&
+    is_light = (problem.out.column_stride == 1 || n == 1) && problem.a.dtype != DType::kFloat64 &&
                (is_integer ? is_identity && problem.out.dtype == DType::kInt32
                            : find_affine_terms(problem));
   }

@@ -17,6 +17,8 @@ inline constexpr DType kDTypeOf<__half> = DType::kFloat16;
 template <>
 inline constexpr DType kDTypeOf<__nv_bfloat16> = DType::kBFloat16;
 template <>
+inline constexpr DType kDTypeOf<double> = DType::kFloat64;
+template <>
 inline constexpr DType kDTypeOf<int8_t> = DType::kInt8;
 template <>
 inline constexpr DType kDTypeOf<int32_t> = DType::kInt32;
@@ -72,6 +74,18 @@ struct ArithmeticTypes<Arithmetic::kInt8Wide> : ArithmeticTypes<Arithmetic::kInt
   using Sum = int64_t;
 };
 
+template <>
+struct ArithmeticTypes<Arithmetic::kFloat64> {
+  using Sum = double;
+  using Floats = TypeChoice<double, float>;
+};
+
+template <>
+struct ArithmeticTypes<Arithmetic::kBinary> {
+  using Sum = int32_t;
+  using Floats = TypeChoice<float>;
+};
+
 template <Arithmetic kArithmeticValue, Schedule kScheduleValue, int kRows, int kColumns,
           Feed kFeed = Feed::kPlain>
 struct KernelConfig : ArithmeticTypes<kArithmeticValue> {
@@ -91,7 +105,7 @@ struct KernelConfig : ArithmeticTypes<kArithmeticValue> {
   static constexpr int kWarpgroupsPerTile = kShape.warpgroups_per_tile();
   static constexpr int kProducerWarps = kShape.producer_warps();
   static constexpr bool kIsGated = kShape.is_gated();
-  static constexpr bool kSplitsB = kShape.splits_b();
+  static constexpr bool kIsSplitting = kShape.is_splitting();
   static constexpr int kHopperThreads = kShape.hopper_threads();
 };
 

@@ -13,10 +13,13 @@ enum class Arithmetic : uint8_t {
   kInt8,
   kInt8Wide,  // 64-bit sums, for depths at which 32 bits could overflow.
   kFp8,
+  kFloat64,
+  kBinary,
 };
 
 enum class Schedule : uint8_t {
   kThin,         // Dot products on the CUDA cores, for a few columns.
+  kShallow,      // For a short K: every warp multiplies straight from global memory.
   kDirect,       // Every warp loads and multiplies on its own, from any strides.
   kTiled,        // A block's warps share the stages of one tile, at any alignment.
   kCooperative,  // Hopper: two warpgroups share each tile.
@@ -24,11 +27,11 @@ enum class Schedule : uint8_t {
   kSolo,         // Hopper: one warpgroup, in a block small enough to share a multiprocessor.
 };
 
-// What happens to a Hopper kernel's operands between shared memory and the tensor cores.
+// What happens to the operands between shared memory and the tensor cores.
 enum class Feed : uint8_t {
   kPlain,
-  kGated,    // `a` passes through ReLU's derivative.
-  kSplitsB,  // Two more warps split a float32 `b`, which otherwise a launch of its own does.
+  kGated,      // `a` passes through ReLU's derivative.
+  kSplitting,  // The kernel splits both float32 operands itself, and repairs its own sums.
 };
 
 inline constexpr int kWarpgroupThreads = 4 * kWarpSize;
@@ -49,19 +52,21 @@ struct KernelShape {
 
   constexpr bool is_hopper() const { return schedule > Schedule::kTiled; }
   constexpr bool is_gated() const { return feed == Feed::kGated; }
-  constexpr bool splits_b() const { return feed == Feed::kSplitsB; }
+  constexpr bool is_splitting() const { return feed == Feed::kSplitting; }
 
   constexpr bool splits_float32() const {
     return is_hopper() && arithmetic == Arithmetic::kFloat32;
   }
 
-  constexpr bool reads_planes() const { return splits_float32() && !splits_b(); }
+  constexpr bool reads_planes() const { return splits_float32() && !is_splitting(); }
 
   // Whether the Hopper kernel adds each stage's sums to a second set.
   constexpr bool promotes() const { return splits_float32() || arithmetic == Arithmetic::kFp8; }
 
   constexpr int element_bytes() const {
     switch (arithmetic) {
+      case Arithmetic::kFloat64:
+        return 8;
       case Arithmetic::kFloat32:
       case Arithmetic::kTf32:
         return 4;
@@ -73,12 +78,15 @@ struct KernelShape {
     }
   }
 
-  // The tensor cores and ldmatrix transpose only 16-bit elements; float32 comes through registers.
+  // The hardware transposes only 16-bit elements. Wider ones can be picked out one by one, if they
+  // come through registers.
   constexpr bool reads_any_major() const {
-    return element_bytes() == 2 || arithmetic == Arithmetic::kFloat32;
+    return element_bytes() > 1 && !(is_hopper() && arithmetic == Arithmetic::kTf32);
   }
 
-  constexpr int sum_bytes() const { return arithmetic == Arithmetic::kInt8Wide ? 8 : 4; }
+  constexpr int sum_bytes() const {
+    return arithmetic == Arithmetic::kInt8Wide || arithmetic == Arithmetic::kFloat64 ? 8 : 4;
+  }
   constexpr int tile_k() const { return kLineBytes / element_bytes(); }
 
   // Partial sums are stored as whole fragments.
@@ -103,7 +111,7 @@ struct KernelShape {
   constexpr int hopper_threads() const {
     return schedule == Schedule::kSolo
                ? kWarpgroupThreads +
-                     (producer_warps() + (splits_b() ? kSplitterWarps : 0)) * kWarpSize
+                     (producer_warps() + (is_splitting() ? kSplitterWarps : 0)) * kWarpSize
                : 3 * kWarpgroupThreads;
   }
 };

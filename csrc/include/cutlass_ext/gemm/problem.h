@@ -44,7 +44,9 @@ struct Problem {
   Operand operand_a() const { return {a, m, k}; }
   Operand operand_b() const { return {b.transposed(), n, k}; }
 
-  bool has_integer_epilogue() const { return a.dtype == DType::kInt8 && !scale_a && !scale_b; }
+  bool has_integer_epilogue() const {
+    return (a.dtype == DType::kInt8 || a.dtype == DType::kBits) && !scale_a && !scale_b;
+  }
 
   // The same work as out^T = b^T @ a^T.
   Problem transposed() const {

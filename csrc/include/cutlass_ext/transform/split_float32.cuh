@@ -3,7 +3,7 @@
 
 #include <cuda_bf16.h>
 
-#include "cutlass_ext/gemm/kernel_shape.h"
+#include "cutlass_ext/epilogue/fragment.cuh"
 
 namespace cutlass_ext {
 
@@ -25,6 +25,32 @@ CUTLASS_EXT_DEVICE void split_float32(float first, float second,
     first -= __uint_as_float(plane << 16);
     second -= __uint_as_float(plane & 0xFFFF0000U);
   }
+}
+
+// Calls `body` with the planes of each of the six leading products. The small ones go first,
+// because the tensor cores truncate whatever is far below the running sum.
+template <class Body>
+CUTLASS_EXT_DEVICE void for_each_plane_product(Body body) {
+#pragma unroll
+  for (int order = kFloat32Planes - 1; order >= 0; --order) {
+#pragma unroll
+    for (int plane = 0; plane <= order; ++plane) body(plane, order - plane);
+  }
+}
+
+// Splitting turns an infinity into NaN and can overflow early, always leaving a sum that is not
+// finite. Tells the whole warp. Sums outside the first `rows` x `columns` can be anything.
+template <int kColumns>
+CUTLASS_EXT_DEVICE bool has_lost_sums(const Fragment<float, kColumns>& sums, int rows,
+                                      int columns) {
+  const int own_columns = arch::unhoistable(columns - lane_column());
+  bool is_lost = false;
+#pragma unroll
+  for (int i = 0; i < sums.kSize; ++i) {
+    const bool is_inside = i / 2 % 2 * 8 < rows - lane_row() && i / 4 * 8 + i % 2 < own_columns;
+    is_lost |= is_inside & !isfinite(sums.values[i]);
+  }
+  return __any_sync(~0U, is_lost);
 }
 
 }  // namespace cutlass_ext

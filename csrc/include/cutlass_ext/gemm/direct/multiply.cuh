@@ -12,10 +12,16 @@ CUTLASS_EXT_DEVICE Words<kRows> read_words(const StagedOperand<Bits, kRows>& ope
   constexpr int kPerWord = sizeof(uint32_t) / sizeof(Bits);
   Words<kRows> result;
   operand.visit(stage, k, [&](auto reader) {
+    if constexpr (kPerWord == 0) {
+      result = Words<kRows>::of_elements([&](int i, int own_k) {
+        return reader.template read<Bits>(lane_row(), 8 * i, own_k, 0);
+      });
+    } else {
 #pragma unroll
-    for (int i = 0; i < kRows / 4; ++i) {
-      result.words[i / 2][i % 2] = reader.template read<uint32_t>(
-          lane_row(), i / 2 * 8, arch::lane_index() % 4 * kPerWord, i % 2 * 4 * kPerWord);
+      for (int i = 0; i < kRows / 4; ++i) {
+        result.words[i / 2][i % 2] = reader.template read<uint32_t>(
+            lane_row(), i / 2 * 8, arch::lane_index() % 4 * kPerWord, i % 2 * 4 * kPerWord);
+      }
     }
   });
   return result;

@@ -46,6 +46,10 @@ struct Int8Form : DepthMajorForm {
   static constexpr char kModifiers[] = "";
 };
 
+struct BinaryForm : Int8Form {
+  static constexpr char kTypes[] = "k256.s32.b1.b1.and.popc";
+};
+
 template <int kExponentA, int kExponentB>
 struct Fp8Form : DepthMajorForm {
   // clang-format off
@@ -78,6 +82,8 @@ CUTLASS_EXT_DEVICE void visit_form(const OperandParams& a, const OperandParams& 
     body(Tf32Form{});
   } else if constexpr (kArithmetic == Arithmetic::kInt8) {
     body(Int8Form{});
+  } else if constexpr (kArithmetic == Arithmetic::kBinary) {
+    body(BinaryForm{});
   } else if constexpr (kArithmetic == Arithmetic::kFloat32) {
     visit_major(a, [&]<class A>(A) { body(SplitForm<A::value>{}); });
   } else if constexpr (kArithmetic == Arithmetic::kFp8) {

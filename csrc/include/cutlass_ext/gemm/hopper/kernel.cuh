@@ -24,7 +24,7 @@ __global__ void __launch_bounds__(Config::kHopperThreads, Config::kConsumerWarpg
     arch::prefetch_tensor_map(&params.output_maps[EpilogueParams::kResult]);
   }
   pipeline.initialize(warp, Config::kHopperThreads / kWarpSize, Config::kProducerWarps,
-                      4 * Config::kWarpgroupsPerTile, Config::kSplitsB);
+                      4 * Config::kWarpgroupsPerTile, Config::kIsSplitting);
   __syncthreads();
   if (params.cluster.tiles() > 1) arch::cluster_sync_relaxed();
 
@@ -32,9 +32,9 @@ __global__ void __launch_bounds__(Config::kHopperThreads, Config::kConsumerWarpg
   // when they have been read.
   const bool shares_tile = params.cluster.k > 1;
   if (warp >= kProducerWarp) {
-    if constexpr (kTradesRegisters) arch::shrink_registers<Config::kSplitsB ? 56 : 40>();
+    if constexpr (kTradesRegisters) arch::shrink_registers<Config::kIsSplitting ? 56 : 40>();
     if (produces) Producer<Config>(params, place, operand).run(pipeline);
-    if constexpr (Config::kSplitsB) {
+    if constexpr (Config::kIsSplitting) {
       if (!produces) run_splitter<Config>(params, place, pipeline);
     }
     if (shares_tile) {
@@ -42,7 +42,7 @@ __global__ void __launch_bounds__(Config::kHopperThreads, Config::kConsumerWarpg
       arch::cluster_sync_relaxed();
     }
   } else {
-    if constexpr (kTradesRegisters) arch::grow_registers<Config::kSplitsB ? 224 : 232>();
+    if constexpr (kTradesRegisters) arch::grow_registers<Config::kIsSplitting ? 224 : 232>();
     Consumer<Config>(params, place, hopper_shared, warp).run(pipeline);
     if (shares_tile) arch::cluster_sync_relaxed();
   }

@@ -86,7 +86,7 @@ struct SharedLayout {
     layout.panels = panels;
     layout.panel_bytes = panel_bytes;
     const int staging = 4 * shape.consumer_warpgroups() * panels * panel_bytes;
-    const int planes = shape.splits_b() ? kPlaneSlots * plane_slot_bytes(shape.tile_n) : 0;
+    const int planes = shape.is_splitting() ? kPlaneSlots * plane_slot_bytes(shape.tile_n) : 0;
     // The last stage's missing rows of `a` must still lie inside the block's memory.
     const int overhang = shape.tile_m * kLineBytes - a.bytes() - b.bytes();
     const int tail = std::max(staging, overhang);

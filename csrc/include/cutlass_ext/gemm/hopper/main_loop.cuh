@@ -88,25 +88,19 @@ struct SplitOperand {
     arch::pin(planes);
   }
 
-  // Starts sums = the six leading products of planes. The small ones go first, because the tensor
-  // cores truncate whatever is far below the running sum.
+  // Starts sums = this @ b.
   template <class Form, int kCount>
   CUTLASS_EXT_DEVICE void multiply(float (&sums)[kCount], const char* b_planes) const {
     const arch::MatrixDescriptor b(b_planes, kFloat32Planes * kDepth * kLineBytes);
     bool accumulate = false;
     arch::wgmma_fence();
+    for_each_plane_product([&](int of_a, int of_b) {
 #pragma unroll
-    for (int order = kFloat32Planes - 1; order >= 0; --order) {
-#pragma unroll
-      for (int plane = 0; plane <= order; ++plane) {
-#pragma unroll
-        for (int step = 0; step < kSteps; ++step, accumulate = true) {
-          const int b_step = (order - plane) * kSteps + step;
-          arch::wgmma<Form>(sums, planes[plane][step], b.at(b_step * kStepBytes<Major::kRows>),
-                            accumulate);
-        }
+      for (int step = 0; step < kSteps; ++step, accumulate = true) {
+        arch::wgmma<Form>(sums, planes[of_a][step],
+                          b.at((of_b * kSteps + step) * kStepBytes<Major::kRows>), accumulate);
       }
-    }
+    });
     arch::wgmma_commit();
   }
 };
@@ -164,9 +158,9 @@ CUTLASS_EXT_DEVICE void promoting_loop(float (&total)[Config::kTileN / 2], Pipel
       float sums[1][kWidth / 2];
       if constexpr (kSplits) {
         const SplitOperand<Form::kMajorA> a(pipeline.stage(), offsets.first_row);
-        if (Config::kSplitsB) pipeline.wait_for_planes();
+        if (Config::kIsSplitting) pipeline.wait_for_planes();
         if (kAlternates) turns.wait();
-        a.template multiply<Form>(sums[0], Config::kSplitsB
+        a.template multiply<Form>(sums[0], Config::kIsSplitting
                                                ? pipeline.planes(kPlaneSlotBytes<Config>)
                                                : pipeline.stage() + offsets.b);
         if (kAlternates && (turns.warpgroup == 0 || block + 1 < k_blocks)) turns.pass();
@@ -178,14 +172,14 @@ CUTLASS_EXT_DEVICE void promoting_loop(float (&total)[Config::kTileN / 2], Pipel
       arch::wgmma_wait<0>();
       arch::pin(sums);
       float factor = 1;
-      if constexpr (Config::kSplitsB)
+      if constexpr (Config::kIsSplitting)
         factor = repair_stage<Form::kMajorA>(sums[0], pipeline.stage(), offsets);
       if (part == kParts - 1) pipeline.release(pipeline.index());
 #pragma unroll
       for (int i = 0; i < kWidth / 2; ++i) total[part * kWidth / 2 + i] += factor * sums[0][i];
     }
   }
-  if constexpr (kSplits && !Config::kSplitsB) {
+  if constexpr (kSplits && !Config::kIsSplitting) {
 #pragma unroll
     for (float& sum : total) sum *= kSplitProductScale;
   }

@@ -49,9 +49,11 @@ CUTLASS_EXT_DEVICE void finish(const Params& params, char* shared, Origin tile, 
   Sum* const run =
       reinterpret_cast<Sum*>(shared) + warp * kFragmentRows * WarpPlace<Config>::kSumPitch;
   const SharedSums<Config> sums{run + lane_row() * WarpPlace<Config>::kSumPitch + lane_column()};
-  if (terms.is_light && partial_slot == Work::kFinal) {
-    return streamed_light_epilogue<Config>(sums.template columns_from<kRun>(0), terms, origin,
-                                           reinterpret_cast<char*>(run));
+  if constexpr (sizeof(Sum) == sizeof(float)) {
+    if (terms.is_light && partial_slot == Work::kFinal) {
+      return streamed_light_epilogue<Config>(sums.template columns_from<kRun>(0), terms, origin,
+                                             reinterpret_cast<char*>(run));
+    }
   }
   ResultWriter<kPiece, false> writer(shared + WarpPlace<Config>::kSumsBytes +
                                      warp * kFragmentRows * kLineBytes);

@@ -27,35 +27,40 @@ template <class Stage>
 class Loader {
  public:
   CUTLASS_EXT_DEVICE Loader(const CopiedOperand& operand, BatchCoord batch, int row, int extent,
-                            int first_k, int k)
+                            int first_k, int depth)
       : operand_(operand), rows_(min(extent - row, Stage::kRows)) {
     const auto* corner = reinterpret_cast<const char*>(
         operand.lines.at<Bits>(batch, kAlongDepth ? row : first_k, kAlongDepth ? first_k : row));
     const char* start = corner + own_line() * pitch();
     shift_ = static_cast<int>(reinterpret_cast<uintptr_t>(start) % kChunkBytes);
     source_ = start - shift_ + own_chunk() * kChunkBytes;
-    const char* end = corner + (lines(k - first_k) - 1) * pitch() +
-                      int64_t{kAlongDepth ? k - first_k : rows_} * Stage::kSize;
+    const char* end =
+        corner + (lines(depth) - 1) * pitch() + int64_t{kAlongDepth ? depth : rows_} * Stage::kSize;
     if (operand.end % kChunkBytes != 0 && reinterpret_cast<uintptr_t>(end) > last_chunk()) {
-      careful_depth_ = !kAlongDepth && pitch() == 0 ? k : 2 * kDepth;
+      careful_depth_ = !kAlongDepth && pitch() == 0 ? depth : 2 * kDepth;
     }
   }
 
-  // Starts copying the next stage, of the `remaining` elements of K. Zeros follow them.
+  // Starts copying a part of the next stage, if any of K is `remaining`. Zeros follow its end.
+  template <int kPart = 0, int kParts = 1>
   CUTLASS_EXT_DEVICE void load(char* stage, int remaining) {
     if (!has_lines()) return;
-    if (remaining <= careful_depth_) {
-      copy_exactly(stage, min(remaining, kDepth));
-    } else {
-      operand_.is_aligned ? copy_whole_chunks<true>(stage) : copy_whole_chunks<false>(stage);
+    const bool is_whole = remaining > careful_depth_;
+    if (kPart == 0 && !is_whole && remaining > 0) copy_exactly(stage, min(remaining, kDepth));
+#pragma unroll
+    for (int pass = kPart; pass < kPasses; pass += kParts)
+      copy_whole_chunk(is_whole, stage, pass, own_chunk(), 0);
+    if (kPart == 0 && takes_spare_chunk()) {
+      const int pass = arch::unhoistable(own_chunk());
+      copy_whole_chunk(is_whole, stage, pass, kChunks, (kChunks - pass) * kChunkBytes);
     }
-    source_ += kAlongDepth ? kLineBytes : kDepth * pitch();
+    if (kPart == kParts - 1) source_ += kAlongDepth ? kLineBytes : kDepth * pitch();
   }
 
   // Called once this thread's copies into the stage have landed.
   CUTLASS_EXT_DEVICE void align(char* stage, int remaining) const {
     constexpr int kTogether = kPasses < 2 ? 1 : 2;
-    if (operand_.is_aligned || !has_lines()) return;
+    if (!is_shifted() || !has_lines()) return;
     const int shift = arch::unhoistable(shift_);
     const int own = arch::unhoistable(own_chunk()) % kChunks;
     __builtin_assume(own >= 0);
@@ -84,8 +89,13 @@ class Loader {
   static constexpr int kChunks = Stage::kChunks;
   static constexpr int kLinesAtOnce = Stage::kPassLines;
   static constexpr int kPasses = Stage::kLines / kLinesAtOnce;
-  static_assert(kLinesAtOnce % 8 == 0 && kLinesAtOnce * Stage::kSize % kChunkBytes == 0,
-                "a thread's lines must be aligned alike, and each line belong to one warp");
+  static_assert(kLinesAtOnce % (Stage::kUsesLdmatrix ? 8 : 4) == 0,
+                "a thread's lines must be aligned and swizzled alike");
+
+  static_assert(kChunks <= kWarpSize || Stage::kSize == 8, "one warp shifts each line");
+
+  // float64 is always aligned, since its lines can be longer than a warp.
+  CUTLASS_EXT_DEVICE bool is_shifted() const { return Stage::kSize < 8 && !operand_.is_aligned; }
 
   static CUTLASS_EXT_DEVICE int own_line() { return static_cast<int>(threadIdx.x / kChunks); }
   static CUTLASS_EXT_DEVICE int own_chunk() { return static_cast<int>(threadIdx.x % kChunks); }
@@ -109,7 +119,7 @@ class Loader {
 
   // The threads of a line share out the spare chunks of their passes.
   CUTLASS_EXT_DEVICE bool takes_spare_chunk() const {
-    return !operand_.is_aligned && own_chunk() < kPasses;
+    return is_shifted() && own_chunk() < kPasses;
   }
 
   CUTLASS_EXT_DEVICE const char* own_source(int pass) const {
@@ -117,25 +127,16 @@ class Loader {
   }
 
   // What a chunk holds beyond the tile's rows only reaches results that nobody stores.
-  // Misaligned lines are faster through L1.
-  template <bool kAligned>
-  CUTLASS_EXT_DEVICE void copy_whole_chunks(char* stage) const {
-    const auto take = [&](int pass, int chunk, int offset) {
-      const bool is_wanted =
-          (!kAlongDepth || pass * kLinesAtOnce < rows_ - own_line()) &&
-          ((kAlongDepth && offset == 0) || chunk * kChunkBytes < shift_ + line_bytes(kDepth));
-      arch::copy_async_if<!kAligned>(is_wanted, place_of(stage, pass, chunk),
-                                     own_source(pass) + offset);
-    };
-#pragma unroll
-    for (int pass = 0; pass < kPasses; ++pass) take(pass, own_chunk(), 0);
-    if (kAligned || !takes_spare_chunk()) return;
-    const int pass = arch::unhoistable(own_chunk());
-    take(pass, kChunks, (kChunks - pass) * kChunkBytes);
+  CUTLASS_EXT_DEVICE void copy_whole_chunk(bool is_due, char* stage, int pass, int chunk,
+                                           int offset) const {
+    const bool is_wanted =
+        (!kAlongDepth || pass * kLinesAtOnce < rows_ - own_line()) &&
+        ((kAlongDepth && offset == 0) || chunk * kChunkBytes < shift_ + line_bytes(kDepth));
+    arch::copy_async_if(is_due && is_wanted, place_of(stage, pass, chunk),
+                        own_source(pass) + offset);
   }
 
   CUTLASS_EXT_DEVICE void copy_exactly(char* stage, int depth) const {
-    const int read_lines = kAlongDepth ? rows_ : round_up(depth, 2 * kChunkBytes / Stage::kSize);
     const auto take = [&](int pass, int chunk) {
       const int offset = (chunk - own_chunk()) * kChunkBytes;
       const int wanted = min(
@@ -145,7 +146,7 @@ class Loader {
                     is_inside ? wanted : 0);
     };
 #pragma unroll 1
-    for (int pass = 0; pass * kLinesAtOnce < read_lines; ++pass)
+    for (int pass = 0; pass * kLinesAtOnce < lines(kDepth); ++pass)
       take(pass, arch::unhoistable(own_chunk()));
     if (takes_spare_chunk()) take(arch::unhoistable(own_chunk()), kChunks);
   }

@@ -1,0 +1,65 @@
+// The shallow kernel's part of the cost model.
+#include <algorithm>
+
+#include "cutlass_ext/gemm/shallow/params.h"
+#include "runtime/cost_model.h"
+
+namespace cutlass_ext::runtime {
+namespace {
+
+constexpr double kShallowLaunchUs = 1.05;
+
+// One warp's instructions.
+constexpr double kShallowSetupInstructions = 220;
+constexpr double kShallowLoadInstructionsPerRow = 1.6;
+constexpr double kShallowSplitInstructionsPerRow = 4.2;
+constexpr double kShallowStreamInstructionsPerColumn = 2;
+constexpr double kShallowRaggedInstructions = 80;
+constexpr double kShallowFullInstructionsPerColumn = 6;
+constexpr double kShallowTermInstructions = 100;
+
+constexpr double kShallowCyclesPerInstruction = 2;  // Of a warp that has a scheduler to itself.
+constexpr double kShallowIssueCycles = 0.35;        // Of a multiprocessor, for each instruction.
+constexpr double kShallowStepLatencyCycles = 700;
+constexpr double kShallowCyclesPerTouchedLine = 1.2;
+constexpr double kShallowMemoryCost = 1.2;
+
+double finish_instructions(const Problem& problem, int columns) {
+  const EpilogueParams epilogue(problem);
+  const bool is_ragged = splits_sectors(problem) && problem.n > columns;
+  return kShallowTermInstructions * epilogue.term_count +
+         (epilogue.is_light ? kShallowStreamInstructionsPerColumn * columns +
+                                  (is_ragged ? kShallowRaggedInstructions : 0)
+                            : kShallowFullInstructionsPerColumn * columns);
+}
+
+}  // namespace
+
+double shallow_kernel_us(const Problem& problem, const Plan& plan, const Device& device) {
+  const KernelShape& shape = plan.shape();
+  const double steps = ceil_div(problem.k, shallow::kStepDepth);
+  const double per_row =
+      kShallowLoadInstructionsPerRow +
+      (shape.arithmetic == Arithmetic::kFloat32 ? kShallowSplitInstructionsPerRow : 0);
+  const double instructions = kShallowSetupInstructions +
+                              steps * per_row * (shape.tile_m + shape.tile_n) +
+                              finish_instructions(problem, shape.tile_n);
+  const double lines = ceil_div(problem.k, 4) *
+                       (shape.tile_m * touched_lines(problem.operand_a(), 8, 4) +
+                        shape.tile_n * touched_lines(problem.operand_b(), 8, 4)) /
+                       8;
+
+  const double blocks = ceil_div(plan.blocks, device.sms);
+  const double warps =
+      blocks * static_cast<double>(std::min<int64_t>(shallow::kWarps, plan.items()));
+  const double latency =
+      std::max(blocks / plan.blocks_per_sm, 1.0) *
+      (kShallowCyclesPerInstruction * instructions + kShallowStepLatencyCycles * steps);
+  const double cycles = slowest(latency, warps * instructions * kShallowIssueCycles,
+                                warps * lines * kShallowCyclesPerTouchedLine);
+  const double memory = memory_us(problem, plan, device) * kShallowMemoryCost +
+                        streamed_partial_sector_us(problem, shape.tile_n, device);
+  return kShallowLaunchUs + slowest(cycles / kCyclesPerUs, memory);
+}
+
+}  // namespace cutlass_ext::runtime
