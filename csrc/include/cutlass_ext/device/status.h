@@ -1,0 +1,25 @@
+// The outcome of a call, with a reason that a person can read.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstdint>
+#include <string>
+
+namespace cutlass_ext::device {
+
+struct [[nodiscard]] Status {
+  enum Code : uint8_t { kOk, kInvalidProblem, kInvalidWorkspace, kTileTooLarge, kCudaError };
+
+  Code code = kOk;
+  std::string reason;
+
+  bool ok() const { return code == kOk; }
+
+  static Status of(cudaError_t error, const char* action) {
+    if (error == cudaSuccess) return {};
+    return {kCudaError, std::string("cannot ") + action + ": " + cudaGetErrorString(error)};
+  }
+};
+
+}  // namespace cutlass_ext::device
