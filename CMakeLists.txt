@@ -1,5 +1,7 @@
 # setup.py configures this to build the operators. The host tests need neither PyTorch nor CUDA:
 #   cmake -B build/tests -DCUTLASS_EXT_TESTS=ON
+# Nor does the package of headers, which installs without a build:
+#   cmake -B build/package && cmake --install build/package --prefix <prefix>
 cmake_minimum_required(VERSION 3.25)
 project(cutlass_ext LANGUAGES CXX)
 
@@ -37,7 +39,9 @@ if(CUTLASS_EXT_CUDA)
 endif()
 
 add_library(cutlass_ext_headers INTERFACE)
-target_include_directories(cutlass_ext_headers INTERFACE csrc/include)
+target_include_directories(cutlass_ext_headers INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/csrc/include>)
+include(cmake/package.cmake)
 
 add_subdirectory(csrc/kernels)
 add_subdirectory(csrc/runtime)
