@@ -34,7 +34,7 @@ class Gemm {
       : a_(a), b_(b), out_(out), epilogue_(epilogue) {}
 
   // Whether the problem is valid and the current device can run it.
-  Status check() const {
+  [[nodiscard]] Status check() const {
     Staging staging;
     const Status status = check_problem();
     return status.ok() && !out_.empty() ? prepare_kernel(staging) : status;
@@ -46,7 +46,7 @@ class Gemm {
   }
 
   // Makes every check before it queues anything, and does not wait for the result.
-  Status run(Workspace workspace = {}, cudaStream_t stream = nullptr) const {
+  [[nodiscard]] Status run(Workspace workspace = {}, cudaStream_t stream = nullptr) const {
     Status status = check_problem();
     if (!status.ok() || out_.empty()) return status;
     if (status = check_workspace(workspace); !status.ok()) return status;

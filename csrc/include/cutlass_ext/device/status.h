@@ -8,7 +8,8 @@
 
 namespace cutlass_ext::device {
 
-struct [[nodiscard]] Status {
+// Not [[nodiscard]] as a type, or nvcc would warn about each assignment to one.
+struct Status {
   enum Code : uint8_t { kOk, kInvalidProblem, kInvalidWorkspace, kTileTooLarge, kCudaError };
 
   Code code = kOk;

@@ -8,7 +8,7 @@
 
 namespace cutlass_ext::util {
 
-struct [[nodiscard]] Comparison {
+struct Comparison {
   std::string reason;  // Empty if the matrices agree.
 
   bool ok() const { return reason.empty(); }
@@ -17,7 +17,7 @@ struct [[nodiscard]] Comparison {
 // Elements agree if they differ by at most tolerance * (1 + |expected|). A NaN agrees with nothing,
 // so that two broken results do not pass.
 template <class Actual, class Expected>
-Comparison compare(const Actual& actual, const Expected& expected, double tolerance) {
+[[nodiscard]] Comparison compare(const Actual& actual, const Expected& expected, double tolerance) {
   if (actual.rows != expected.rows || actual.columns != expected.columns)
     return {"the shapes differ"};
   int64_t wrong = 0;
