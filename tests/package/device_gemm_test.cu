@@ -291,6 +291,10 @@ void test_types_and_layouts() {
       });
   test_products<Groups<float, 4>, Rows<float>, Rows<float>, Tile<64, 64>, Rows<float>,
                 Arithmetic::kTf32>("TF32", 3e-2, [](auto, auto) { return AddsPosition{1}; });
+  test_products<Columns<double>, Columns<double>, Rows<double>, Tile<64, 64>, Rows<double>>(
+      "float64", 1e-12, [](auto c, auto) {
+        return Activated<Relu, LinearCombination<Rows<double>, double>>{{1, 2, c}};
+      });
   test_products<Columns<int8_t>, Groups<int8_t, 32>, Rows<int32_t>, Tile<128, 32>, Rows<float>>(
       "int8", 0, [](auto, auto) { return Identity{}; });
   test_products<Rows<__nv_fp8_e4m3>, Rows<__nv_fp8_e5m2>, Columns<BFloat16>, Tile<64, 64>,

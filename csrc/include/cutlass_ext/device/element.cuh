@@ -17,7 +17,7 @@ struct OperandKind {
 
 template <class T>
 struct OperandTraits {
-  static_assert(sizeof(T) == 0, "a and b hold __half, __nv_bfloat16, float, int8_t or fp8");
+  static_assert(sizeof(T) == 0, "a and b hold __half, __nv_bfloat16, float, double, int8_t or fp8");
 };
 template <>
 struct OperandTraits<__half> : OperandKind<DType::kFloat16, Arithmetic::kFloat16> {};
@@ -25,6 +25,8 @@ template <>
 struct OperandTraits<__nv_bfloat16> : OperandKind<DType::kBFloat16, Arithmetic::kBFloat16> {};
 template <>
 struct OperandTraits<float> : OperandKind<DType::kFloat32, Arithmetic::kFloat32> {};
+template <>
+struct OperandTraits<double> : OperandKind<DType::kFloat64, Arithmetic::kFloat64> {};
 template <>
 struct OperandTraits<int8_t> : OperandKind<DType::kInt8, Arithmetic::kInt8> {};
 template <>

@@ -22,10 +22,10 @@ class Gemm {
   static_assert(multiplies_in<typename A::Element>(kArithmetic) &&
                     multiplies_in<typename B::Element>(kArithmetic),
                 "a and b must have one element type, or both be fp8, and kTf32 needs float");
-  static_assert(is_valid_tile(kArithmetic, TileShape::kRows, TileShape::kColumns),
-                "A tile has 32, 64 or 128 rows and 16, 32, 64, 128 or 256 columns. The tensor "
-                "cores need at least 2048 elements. float32 without kTf32 has at most 128 columns, "
-                "and a large tile may not fit its registers.");
+  static_assert(
+      is_valid_tile(kArithmetic, TileShape::kRows, TileShape::kColumns),
+      "A tile has 32, 64 or 128 rows and 16, 32, 64, 128 or 256 columns. The tensor cores need at "
+      "least 2048 elements, and float and double have at most 128 columns.");
   static_assert(std::is_trivially_copyable_v<Epilogue>,
                 "the epilogue is copied to the device byte by byte");
 

@@ -1,4 +1,4 @@
-// Where the main loop reads an operand: in place, or from a copy whose lines run along K.
+// Where the main loop reads an operand: in place, or from a copy.
 #pragma once
 
 #include "cutlass_ext/device/element.cuh"
@@ -40,19 +40,23 @@ class OperandSource {
   using Bits = UnsignedOfSize<sizeof(Element)>;
 
   static constexpr bool kIsAlongK = std::is_same_v<Layout, RowMajor> == (kSide == Side::kA);
-  static constexpr bool kIsCopied =
+  static constexpr bool kIsRearranged =
       Layout::kIsInterleaved || !(kIsAlongK || Config::kReadsAnyMajor);
+  // The main loop cannot shift lines of float64 into place.
+  static constexpr bool kMustBeAligned = sizeof(Element) == sizeof(double);
 
  public:
-  static constexpr Major kMajor = kIsCopied || kIsAlongK ? Major::kDepth : Major::kRows;
+  static constexpr Major kMajor = kIsRearranged || kIsAlongK ? Major::kDepth : Major::kRows;
 
   explicit OperandSource(const Input& matrix) : matrix_(matrix) {}
 
   // Whole cache lines, so that the next copy starts on one.
-  size_t workspace_bytes() const { return kIsCopied ? round_up(packing().bytes(), kLineBytes) : 0; }
+  size_t workspace_bytes() const {
+    return is_copied() ? round_up(packing().bytes(), kLineBytes) : 0;
+  }
 
   Status copy_if_needed(void* workspace, cudaStream_t stream) const {
-    if (matrix_.empty()) return {};
+    if (matrix_.empty() || !is_copied()) return {};
     if constexpr (Layout::kIsInterleaved) {
       const repack::Packing copy = packing();
       const int along_k = ceil_div(copy.length, kGatherChunks * repack::kPerChunk<Bits>);
@@ -61,7 +65,7 @@ class OperandSource {
       return launch(gather_kernel<kSide, Bits, Layout>,
                     ceil_div(copy.lines, kGatherLines) * along_k, repack::kThreads, 0, stream, bits,
                     copy.packed(workspace), along_k);
-    } else if constexpr (kIsCopied) {
+    } else if constexpr (kIsRearranged || kMustBeAligned) {
       repack::Params params;
       params.jobs[0] = {packing(), workspace};
       params.first_job_blocks = params.jobs[0].blocks();
@@ -74,7 +78,10 @@ class OperandSource {
 
   CopiedOperand located(void* workspace) const {
     Operand result = operand();
-    if constexpr (kIsCopied) result.view = packing().packed(workspace);
+    if (is_copied()) {
+      const TensorView lines = packing().packed(workspace);
+      result.view = kMajor == Major::kDepth ? lines : lines.transposed();
+    }
     return {result, kMajor, {}};
   }
 
@@ -89,7 +96,11 @@ class OperandSource {
                              : Operand{view.transposed(), matrix_.columns, matrix_.rows};
   }
 
-  repack::Packing packing() const { return {operand(), Major::kDepth, false, 1, 1}; }
+  repack::Packing packing() const { return {operand(), kMajor, false, 1, 1}; }
+
+  bool is_copied() const {
+    return kIsRearranged || (kMustBeAligned && !operand().is_aligned(kMajor));
+  }
 
   Input matrix_;
 };

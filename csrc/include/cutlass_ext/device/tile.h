@@ -22,8 +22,9 @@ constexpr bool is_valid_tile(Arithmetic arithmetic, int rows, int columns) {
   };
   if (!is_power_of_two_in(rows, 32, 128) || !is_power_of_two_in(columns, 16, 256)) return false;
   const tiled::Geometry geometry{{arithmetic, Schedule::kTiled, rows, columns}};
-  // FMA has registers for 32 rows a warp, and one warp must copy a whole line of the tile.
-  if (geometry.uses_fma()) return geometry.warp_m() == 32 && columns <= 128;
+  // The loader cannot copy longer lines.
+  if (geometry.shape.element_bytes() >= 4 && columns > 128) return false;
+  if (geometry.uses_fma()) return true;
   // Warps that share K each need one of the tensor cores' four steps through a stage.
   return geometry.k_warps() <= 4;
 }
