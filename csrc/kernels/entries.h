@@ -19,5 +19,7 @@ const void* reduction_entry(Arithmetic arithmetic);
 const void* repair_entry();
 const void* activation_backward_entry(DType dtype, bool is_aligned);
 const void* repack_entry(int element_bytes);
+const void* unpack_entry();
+const void* count_entry();
 
 }  // namespace cutlass_ext::kernels

@@ -7,13 +7,16 @@ add_library(cutlass_ext_ops MODULE
   backward_node.cpp
   check_dtypes.cpp
   check_shapes.cpp
+  complex.cpp
   cpu.cpp
   derivatives.cpp
   layouts.cpp
   library.cpp
   meta.cpp
   mutation.cpp
-  overlap.cpp)
+  overlap.cpp
+  packed.cpp
+  pieces.cpp)
 set_target_properties(cutlass_ext_ops PROPERTIES PREFIX "" OUTPUT_NAME _ops)
 set_source_files_properties(library.cpp PROPERTIES
   COMPILE_DEFINITIONS CUTLASS_EXT_TORCH_VERSION="${CUTLASS_EXT_TORCH_VERSION}")
@@ -28,7 +31,7 @@ target_link_libraries(cutlass_ext_ops PRIVATE cutlass_ext_headers c10 torch_cpu)
 target_link_options(cutlass_ext_ops PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
 
 if(CUTLASS_EXT_CUDA)
-  target_sources(cutlass_ext_ops PRIVATE cuda.cpp gated_gemm.cpp lowering.cpp)
+  target_sources(cutlass_ext_ops PRIVATE cuda.cpp gated_gemm.cpp lowering.cpp packed_cuda.cpp)
   target_link_libraries(cutlass_ext_ops PRIVATE cutlass_ext_runtime c10_cuda torch_cuda)
 endif()
 

@@ -5,6 +5,8 @@
 // `grad` is [..., N]. `saved` has its shape and dtype: the result for relu, absent for none, and
 // otherwise the pre-activation. Both results are contiguous. A result that is not needed has shape
 // [0]: the first without an activation, where it would be `grad`, the second without `bias_dtype`.
+#include "ops/activation_backward.h"
+
 #include <ATen/ops/gelu_backward.h>
 #include <ATen/ops/real.h>
 #include <ATen/ops/silu_backward.h>
@@ -73,8 +75,13 @@ TensorPair activation_backward_autograd(c10::DispatchKeySet keys, const Tensor& 
 
 }  // namespace
 
+TensorPair activation_backward_through_aten(const Tensor& grad, const OptionalTensor& saved,
+                                            std::string_view activation, OptionalDType bias_dtype) {
+  return activation_backward<false>(grad, saved, activation, bias_dtype);
+}
+
 TORCH_LIBRARY_IMPL(cutlass_ext, CompositeExplicitAutograd, library) {
-  library.impl("_activation_backward", TORCH_FN(activation_backward<false>));
+  library.impl("_activation_backward", TORCH_FN(activation_backward_through_aten));
 }
 
 TORCH_LIBRARY_IMPL(cutlass_ext, Autograd, library) {

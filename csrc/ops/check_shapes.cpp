@@ -25,11 +25,11 @@ c10::SymIntArrayRef batch_of(const Tensor& tensor) {
   return tensor.sym_sizes().slice(0, std::max<int64_t>(tensor.dim() - 2, 0));
 }
 
-void check_device(const NamedTensor& argument, const Arguments& args) {
+void check_device(const NamedTensor& argument, const NamedTensor& first) {
   const auto& [name, tensor] = argument;
-  TORCH_CHECK(!tensor.defined() || tensor.device() == args.a.device(), "cutlass_ext: ", name,
-              " is on ", tensor.device(), ", expected the same device as ", args.a_name(), ", ",
-              args.a.device());
+  TORCH_CHECK(!tensor.defined() || tensor.device() == first.tensor.device(), "cutlass_ext: ", name,
+              " is on ", tensor.device(), ", expected the same device as ", first.name, ", ",
+              first.tensor.device());
 }
 
 void check_operand(const char* name, const Tensor& operand, int64_t max_dimensions) {
@@ -89,8 +89,9 @@ void check_scale(const char* name, const Tensor& scale, const Shape& shape, cons
 }  // namespace
 
 Shape check_shapes(const Arguments& args, const Tensor& out) {
-  for (const NamedTensor& argument : args.tensors()) check_device(argument, args);
-  check_device({"out", out}, args);
+  const NamedTensor first{args.a_name(), args.a};
+  for (const NamedTensor& argument : args.tensors()) check_device(argument, first);
+  check_device({"out", out}, first);
 
   Shape shape = product_shape(args);
   const c10::SymIntArrayRef result = shape.result;
@@ -108,6 +109,21 @@ Shape check_shapes(const Arguments& args, const Tensor& out) {
   check_scale("scale_a", args.scale_a, shape, shape.m, 1);
   check_scale("scale_b", args.scale_b, shape, 1, shape.n);
   return shape;
+}
+
+void check_packed_operands(const Tensor& a, const Tensor& b) {
+  check_device({"b", b}, {"a", a});
+  for (const auto& [name, operand] : {NamedTensor{"a", a}, NamedTensor{"b", b}}) {
+    TORCH_CHECK(operand.scalar_type() == at::kByte, "cutlass_ext: ", name, " has dtype ",
+                dtype_name(operand.scalar_type()), ", expected uint8");
+    TORCH_CHECK(operand.dim() == 2, "cutlass_ext: ", name, " has shape ", operand.sym_sizes(),
+                ", expected 2 dimensions: rows of packed bytes");
+    check_operand(name, operand, 2);
+    if (!operand.is_meta()) check_allocated(operand);
+  }
+  TORCH_CHECK(expect_equal(a.sym_size(1), b.sym_size(1)), "cutlass_ext: a has shape ",
+              a.sym_sizes(), " and b has shape ", b.sym_sizes(),
+              ", expected the same number of bytes in a row");
 }
 
 }  // namespace cutlass_ext::ops

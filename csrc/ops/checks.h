@@ -21,6 +21,16 @@ Shape check_shapes(const Arguments& args, const Tensor& out);
 // Gives the result's dtype. `requester` names the argument that `requested` comes from.
 at::ScalarType check_dtypes(const Arguments& args, OptionalDType requested, const char* requester);
 
+// For uint8 matrices whose rows are multiplied, as in a @ b.T.
+void check_packed_operands(const Tensor& a, const Tensor& b);
+
+// FSDP, for one, frees the storage under a tensor. `tensor` may be absent.
+inline void check_allocated(const Tensor& tensor) {
+  TORCH_CHECK(!tensor.defined() || tensor.unsafeGetTensorImpl()->storage_initialized(),
+              "cutlass_ext: a tensor of shape ", tensor.sizes(),
+              " has no memory, expected its storage to be allocated");
+}
+
 // "float16", as Python spells it.
 std::string dtype_name(at::ScalarType dtype);
 

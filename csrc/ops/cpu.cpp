@@ -4,6 +4,7 @@
 #include <ATen/ops/silu.h>
 
 #include "ops/backend.h"
+#include "ops/complex.h"
 #include "ops/matrix_form.h"
 
 namespace cutlass_ext::ops {
@@ -57,6 +58,7 @@ struct CpuBackend {
   }
 
   static void run(const Call& call) {
+    if (call.out.is_complex()) return multiply_complex(call, run);
     const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
     const Arguments& args = call.args;
     const MatrixForm form = MatrixForm::of(args);
@@ -82,8 +84,9 @@ struct CpuBackend {
 
 std::string explain_on_cpu(CUTLASS_EXT_GEMM_PARAMETERS, OptionalDType out_dtype,
                            const OptionalTensor& out) {
-  call_to_explain<CpuBackend>(gemm_arguments(CUTLASS_EXT_GEMM_ARGUMENTS), out_dtype, out);
-  return R"({"kernel": "aten"})";
+  const Call call =
+      call_to_explain<CpuBackend>(gemm_arguments(CUTLASS_EXT_GEMM_ARGUMENTS), out_dtype, out);
+  return with_complex_plan(R"({"kernel": "aten"})", call);
 }
 
 }  // namespace

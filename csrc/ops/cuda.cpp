@@ -1,12 +1,18 @@
 // The operators on CUDA tensors.
 #include <ATen/cuda/EmptyTensor.h>
 
+#include "ops/activation_backward.h"
 #include "ops/backend.h"
+#include "ops/complex.h"
 #include "ops/launch_scope.h"
 #include "ops/lowering.h"
+#include "ops/pieces.h"
+#include "runtime/planner.h"
 
 namespace cutlass_ext::ops {
 namespace {
+
+static_assert(kMaxPieceBytes + runtime::kMaxScratchBytes < int64_t{1} << 30);
 
 struct CudaBackend {
   static Tensor empty(c10::SymIntArrayRef sizes, at::ScalarType dtype, at::Device device) {
@@ -14,6 +20,9 @@ struct CudaBackend {
   }
 
   static void run(const Call& call, std::optional<int64_t> candidate = {}) {
+    if (call.out.is_complex()) {
+      return multiply_complex(call, [&](const Call& real) { run(real, candidate); });
+    }
     const Lowering lowering(call);
     LaunchScope scope(call.out.device());
     for (int64_t index = 0; index < lowering.problem_count(); ++index) {
@@ -22,18 +31,32 @@ struct CudaBackend {
   }
 };
 
+// Absent for an empty result. Its addresses serve only to be planned with.
+std::optional<Problem> first_problem(const Call& call) {
+  std::optional<Problem> first;
+  if (call.out.is_complex()) {
+    inspect_complex(call, [&](const Call& real) { first = first_problem(real); });
+  } else if (const Lowering lowering(call); lowering.problem_count() > 0) {
+    first = lowering.problem(0);
+  }
+  return first;
+}
+
 std::string explain_on_cuda(CUTLASS_EXT_GEMM_PARAMETERS, OptionalDType out_dtype,
                             const OptionalTensor& out) {
-  const Lowering lowering(
-      call_to_explain<CudaBackend>(gemm_arguments(CUTLASS_EXT_GEMM_ARGUMENTS), out_dtype, out));
-  if (lowering.problem_count() == 0) return R"({"kernel": null})";
-  return runtime::describe_plan(lowering.problem(0), LaunchScope(a.device()).context());
+  const Call call =
+      call_to_explain<CudaBackend>(gemm_arguments(CUTLASS_EXT_GEMM_ARGUMENTS), out_dtype, out);
+  const std::optional<Problem> problem = first_problem(call);
+  if (!problem) return R"({"kernel": null})";
+  return with_complex_plan(runtime::describe_plan(*problem, LaunchScope(a.device()).context()),
+                           call);
 }
 
 std::vector<std::string> plans(const Tensor& out, CUTLASS_EXT_GEMM_PARAMETERS) {
-  const Lowering lowering(call_into(out, gemm_arguments(CUTLASS_EXT_GEMM_ARGUMENTS)));
-  if (lowering.problem_count() == 0) return {};
-  return runtime::describe_candidates(lowering.problem(0), LaunchScope(a.device()).context());
+  const std::optional<Problem> problem =
+      first_problem(call_into(out, gemm_arguments(CUTLASS_EXT_GEMM_ARGUMENTS)));
+  if (!problem) return {};
+  return runtime::describe_candidates(*problem, LaunchScope(a.device()).context());
 }
 
 void gemm_with_plan(const Tensor& out, CUTLASS_EXT_GEMM_PARAMETERS, int64_t candidate) {
@@ -43,6 +66,10 @@ void gemm_with_plan(const Tensor& out, CUTLASS_EXT_GEMM_PARAMETERS, int64_t cand
 // The contract is in activation_backward.cpp.
 TensorPair activation_backward_on_cuda(const Tensor& grad, const OptionalTensor& saved,
                                        std::string_view activation_name, OptionalDType bias_dtype) {
+  // The pass sums in float32, so wider types take ATen's elementwise operations.
+  if (grad.element_size() > size_of(DType::kFloat32)) {
+    return activation_backward_through_aten(grad, saved, activation_name, bias_dtype);
+  }
   const Activation activation = parse_activation(activation_name);
   const bool has_activation = activation != Activation::kNone;
   const auto is_float = [](at::ScalarType dtype) {

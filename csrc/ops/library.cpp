@@ -22,6 +22,8 @@ TORCH_LIBRARY(cutlass_ext, library) {
   define("gemm(" + gemm_with_dtype + ") -> Tensor");
   define("gemm_into(Tensor(a!) out, " + gemm + ") -> ()");
   define("linear(" + linear + ") -> Tensor");
+  define("gemm_int4(Tensor a, Tensor b) -> Tensor");
+  define("gemm_binary(Tensor a, Tensor b, *, str op=\"xor\") -> Tensor");
 
   // For autograd. The second result is the activation's argument, written by the same launch.
   define("_gemm_with_preactivation(" + gemm_with_dtype + ") -> (Tensor, Tensor)");

@@ -25,9 +25,7 @@ struct Source {
 void lower_view(const Source& source, int index, TensorView& view, Axes& batches) {
   const Tensor& tensor = source.tensor;
   if (!tensor.defined()) return;
-  TORCH_CHECK(tensor.unsafeGetTensorImpl()->storage_initialized(),
-              "cutlass_ext: a tensor of shape ", tensor.sizes(),
-              " has no memory, expected its storage to be allocated");
+  check_allocated(tensor);
   // Only results may ask for a mutable address, which would copy a lazily cloned tensor.
   view.data =
       index == kOut ? tensor.mutable_data_ptr() : const_cast<void*>(tensor.const_data_ptr());

@@ -31,12 +31,12 @@ void bump_version(c10::DispatchKeySet keys, const Tensor& out, CUTLASS_EXT_GEMM_
   out.unsafeGetTensorImpl()->bump_version();
 }
 
-// PyTorch's own fallback for conjugate and negated views assumes that `out` is also returned.
-void resolve_lazy_views(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+// PyTorch's own fallback for negated views assumes that `out` is also returned.
+void resolve_negated_views(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const auto first = stack->end() - std::ssize(op.schema().arguments());
   const Tensor out = first->toTensor();
   for (auto argument = first; argument != stack->end(); ++argument) {
-    if (argument->isTensor()) *argument = argument->toTensor().resolve_conj().resolve_neg();
+    if (argument->isTensor()) *argument = argument->toTensor().resolve_neg();
   }
   const Tensor resolved_out = first->toTensor();
   op.callBoxed(stack);
@@ -48,9 +48,8 @@ void add_mutating_operator(torch::Library& library, const char* name) {
   using c10::DispatchKey;
   library.impl(name, DispatchKey::Autograd, TORCH_FN((refuse_derivatives<Op, Extra...>)));
   library.impl(name, DispatchKey::ADInplaceOrView, TORCH_FN((bump_version<Op, Extra...>)));
-  for (const DispatchKey key : {DispatchKey::Conjugate, DispatchKey::Negative}) {
-    library.impl(name, key, torch::CppFunction::makeFromBoxedFunction<resolve_lazy_views>());
-  }
+  library.impl(name, DispatchKey::Negative,
+               torch::CppFunction::makeFromBoxedFunction<resolve_negated_views>());
 }
 
 }  // namespace

@@ -6,7 +6,8 @@ target_link_libraries(cutlass_ext_planner PUBLIC cutlass_ext_headers)
 
 if(CUTLASS_EXT_CUDA)
   add_library(cutlass_ext_runtime STATIC
-    activation_backward.cpp driver.cpp gemm.cpp launch.cpp launch_hopper.cpp signature.cpp)
+    activation_backward.cpp driver.cpp gemm.cpp launch.cpp launch_hopper.cpp packed.cpp
+    signature.cpp)
   target_link_libraries(cutlass_ext_runtime PUBLIC
     cutlass_ext_planner cutlass_ext_kernels CUDA::cudart_static)
 endif()

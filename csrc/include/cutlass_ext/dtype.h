@@ -5,7 +5,7 @@
 
 namespace cutlass_ext {
 
-enum class DType : uint8_t { kFloat16, kBFloat16, kFloat32, kInt8, kInt32, kE4M3, kE5M2 };
+enum class DType : uint8_t { kFloat16, kBFloat16, kFloat32, kInt8, kInt32, kE4M3, kE5M2, kBits };
 
 CUTLASS_EXT_HOST_DEVICE constexpr int size_of(DType dtype) {
   switch (dtype) {

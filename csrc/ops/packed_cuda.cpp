@@ -1,0 +1,66 @@
+// The packed operators on CUDA tensors.
+#include "ops/launch_scope.h"
+#include "ops/packed.h"
+#include "ops/pieces.h"
+#include "runtime/packed.h"
+
+namespace cutlass_ext::ops {
+namespace {
+
+TensorView view_of(const Tensor& matrix, DType dtype) {
+  if (!matrix.defined()) return {};
+  const auto stride = [&](int64_t d) { return matrix.size(d) == 1 ? 0 : matrix.stride(d); };
+  return {const_cast<void*>(matrix.const_data_ptr()), stride(0), stride(1), 0, 0, dtype};
+}
+
+// The product of the bytes as they are.
+Problem bit_problem(const Piece& piece) {
+  return {.m = static_cast<int>(piece.out.size(0)),
+          .n = static_cast<int>(piece.out.size(1)),
+          .k = static_cast<int>(piece.a.size(1)),
+          .a = view_of(piece.a, DType::kBits),
+          .b = view_of(piece.b, DType::kBits),
+          .out = view_of(piece.out, DType::kInt32),
+          .c = view_of(piece.c, DType::kInt32)};
+}
+
+int64_t rows_of(const Piece& piece) { return piece.out.size(0) + piece.out.size(1); }
+
+int64_t unpacked_bytes(const Piece& piece) {
+  return rows_of(piece) * packed::unpacked_length(piece.a.size(1));
+}
+
+int64_t count_bytes(const Piece& piece) { return rows_of(piece) * size_of(DType::kInt32); }
+
+using PackedProduct = void (*)(const Problem&, void* scratch, const runtime::Context&);
+
+void run_in_pieces(const Piece& whole, ScratchBytes scratch_bytes, PackedProduct product) {
+  if (whole.out.numel() == 0) return;
+  LaunchScope scope(whole.out.device());
+  for (const Piece& piece : cut_into_pieces(whole, scratch_bytes)) {
+    const c10::DataPtr scratch =
+        c10::cuda::CUDACachingAllocator::get()->allocate(scratch_bytes(piece));
+    product(bit_problem(piece), scratch.get(), scope.context());
+  }
+}
+
+struct PackedOnCuda {
+  static void int4(const Tensor& out, const Tensor& a, const Tensor& b) {
+    run_in_pieces({a, b.t(), out}, unpacked_bytes, runtime::gemm_int4);
+  }
+
+  static void binary(const Tensor& out, const Tensor& a, const Tensor& b, BitOperation operation) {
+    const Piece whole{a, b.t(), out};
+    if (operation == BitOperation::kXor) {
+      run_in_pieces(whole, count_bytes, runtime::gemm_xor);
+    } else if (out.numel() > 0) {
+      runtime::gemm(bit_problem(whole), LaunchScope(out.device()).context());
+    }
+  }
+};
+
+}  // namespace
+
+TORCH_LIBRARY_IMPL(cutlass_ext, CUDA, library) { PackedKernels<PackedOnCuda>::add_to(library); }
+
+}  // namespace cutlass_ext::ops
