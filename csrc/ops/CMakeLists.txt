@@ -11,6 +11,7 @@ add_library(cutlass_ext_ops MODULE
   cpu.cpp
   derivatives.cpp
   layouts.cpp
+  lazy_views.cpp
   library.cpp
   meta.cpp
   mutation.cpp

@@ -4,7 +4,6 @@
 #include <ATen/ops/mul.h>
 #include <ATen/ops/scalar_tensor.h>
 #include <ATen/ops/view_as_real.h>
-#include <torch/library.h>
 
 #include <cmath>
 
@@ -195,14 +194,6 @@ std::string with_complex_plan(std::string plan, const Call& call) {
   return plan + R"(, "complex": {"expanded": ")" + (transposed ? "a" : "b") +
          R"(", "copies_other": )" + json(!has_pairs(pieces.front().a)) + R"(, "fused": )" +
          json(is_fused(pieces.front())) + R"(, "pieces": )" + std::to_string(pieces.size()) + "}}";
-}
-
-// Conjugate views arrive as they are. PyTorch's fallback would copy them whole.
-TORCH_LIBRARY_IMPL(cutlass_ext, Conjugate, library) {
-  for (const char* name :
-       {"gemm", "gemm_into", "linear", "_explain", "_plans", "_gemm_with_plan"}) {
-    library.impl(name, torch::CppFunction::makeFallthrough());
-  }
 }
 
 }  // namespace cutlass_ext::ops

@@ -31,25 +31,11 @@ void bump_version(c10::DispatchKeySet keys, const Tensor& out, CUTLASS_EXT_GEMM_
   out.unsafeGetTensorImpl()->bump_version();
 }
 
-// PyTorch's own fallback for negated views assumes that `out` is also returned.
-void resolve_negated_views(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
-  const auto first = stack->end() - std::ssize(op.schema().arguments());
-  const Tensor out = first->toTensor();
-  for (auto argument = first; argument != stack->end(); ++argument) {
-    if (argument->isTensor()) *argument = argument->toTensor().resolve_neg();
-  }
-  const Tensor resolved_out = first->toTensor();
-  op.callBoxed(stack);
-  if (!resolved_out.is_same(out)) out.copy_(resolved_out);
-}
-
 template <class Op, class... Extra>
 void add_mutating_operator(torch::Library& library, const char* name) {
   using c10::DispatchKey;
   library.impl(name, DispatchKey::Autograd, TORCH_FN((refuse_derivatives<Op, Extra...>)));
   library.impl(name, DispatchKey::ADInplaceOrView, TORCH_FN((bump_version<Op, Extra...>)));
-  library.impl(name, DispatchKey::Negative,
-               torch::CppFunction::makeFromBoxedFunction<resolve_negated_views>());
 }
 
 }  // namespace
