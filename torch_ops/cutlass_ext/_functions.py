@@ -83,6 +83,36 @@ def linear(
     return result
 
 
+def gemm_int4(a: Tensor, b: Tensor) -> Tensor:
+    """Computes ``a @ b.T`` exactly, for matrices of signed 4-bit integers.
+
+    Args:
+        a: uint8 ``[M, K / 2]``, with any strides. A byte holds two two's-complement values, the
+            first in its low nibble.
+        b: Likewise, ``[N, K / 2]``.
+
+    Returns:
+        int32 ``[M, N]``.
+    """
+    result: Tensor = _operators.gemm_int4.default(a, b)
+    return result
+
+
+def gemm_binary(a: Tensor, b: Tensor, *, op: Literal["xor", "and"] = "xor") -> Tensor:
+    """Counts the set bits in ``a[i] op b[j]``, for every pair of rows.
+
+    Args:
+        a: uint8 ``[M, K / 8]``, with any strides.
+        b: Likewise, ``[N, K / 8]``.
+        op: ``xor`` gives Hamming distances, and ``and`` the sizes of intersections.
+
+    Returns:
+        int32 ``[M, N]``.
+    """
+    result: Tensor = _operators.gemm_binary.default(a, b, op=op)
+    return result
+
+
 def explain(a: Tensor, b: Tensor, *args: Tensor | None, **options: Any) -> dict[str, Any]:
     """Tells how :func:`gemm` would run with the same arguments, without running it.
 
