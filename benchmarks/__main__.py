@@ -32,7 +32,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--no-compiled-peers",
         action="store_true",
-        help="saves compiling, but flatters int8-scaled and linear-relu-train",
+        help="saves compiling, but flatters int8-scaled, int4, binary and linear-relu-train",
     )
     parser.add_argument("--json", type=Path, metavar="PATH", help="also write the results here")
     options = parser.parse_args()

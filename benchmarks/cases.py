@@ -36,6 +36,7 @@ class Regime:
     workload: str = "product"
     requires_grad: bool = False
     host_cost: bool = False
+    converts_operands: bool = False  # Before the product that the planner sees.
 
     def case(self, shape: Shape, dtype: str, layout: str) -> Case:
         m, n, k, batch = (*shape, 0)[:4]
@@ -93,11 +94,16 @@ _tall = _box((16384, 131072), (32, 128), (32, 128), multiple=32)
 _small = _box((256, 1280), (256, 1280), (256, 1280), multiple=32)
 _few_rows = _box((32, 512), (2048, 8192), (2048, 8192), multiple=32)
 _quantised = _one_of(_large, _few_rows)
+_wide_types = _box((1024, 6144), (1024, 6144), (768, 6144), multiple=64)
+_codes = _box((2048, 12288), (2048, 12288), (2048, 8192), multiple=256)
 _layer = _box((256, 32768), (512, 4096), (256, 4096), multiple=64)
 _tiny = _box((16, 128), (16, 128), (16, 128), multiple=8)
 _any = _box((1, 16384), (1, 16384), (1, 16384), multiple=1)
 
 _LAYERS = "8192x3072x768 4096x4096x4096 65536x512x256 256x1024x1024"
+_COMPLEX64 = Regime(
+    1.8, "4096x4096x4096", _wide_types, ("c64",), ("rc", "rr"), LAYOUTS, converts_operands=True
+)
 _HOST_GEMM = Regime(1.4, "64x64x64", _tiny, host_cost=True)
 _HOST_LINEAR = Regime(2.0, "64x64x64", _tiny, workload="eager_linear_relu", host_cost=True)
 
@@ -157,6 +163,20 @@ REGIMES = {
         1.7, "4096x4096x4096 32x4096x4096", _quantised, ("int8",), workload="scaled_bias_relu"
     ),
     "fp8": Regime(1.1, "4096x4096x4096 32x4096x4096", _quantised, ("fp8",), workload="scaled"),
+    "float64": Regime(0.8, "4096x4096x4096", _wide_types, ("f64",), random_layouts=LAYOUTS),
+    "complex64": _COMPLEX64,
+    "complex128": replace(_COMPLEX64, target=0.8, dtypes=("c128",)),
+    "int4": Regime(
+        1.0,
+        "4096x4096x4096 32x4096x4096",
+        _quantised,
+        ("int8",),
+        workload="int4",
+        converts_operands=True,
+    ),
+    "binary": Regime(
+        4.0, "4096x4096x4096", _codes, ("int8",), workload="binary", converts_operands=True
+    ),
     "linear-relu": Regime(1.05, _LAYERS, _layer, workload="linear_relu"),
     "linear-relu-train": Regime(
         1.3, _LAYERS, _layer, workload="linear_relu_train", requires_grad=True

@@ -129,7 +129,9 @@ def summary_table(records: Sequence[Record]) -> str:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.planner", description=__doc__)
     single_products = [
-        name for name, regime in REGIMES.items() if not (regime.host_cost or regime.requires_grad)
+        name
+        for name, regime in REGIMES.items()
+        if not (regime.host_cost or regime.requires_grad or regime.converts_operands)
     ]
     add_case_options(parser, single_products)
     for flag, default, meaning in (

@@ -15,9 +15,10 @@ from cutlass_ext._measuring.plans import describe_plan
 
 def describe_measurement(measurement: Measurement) -> str:
     noise = "" if measurement.noise is None else f" ({measurement.noise - 1:+.1%})"
+    plan = f" | {describe_plan(measurement.plan)}" if measurement.plan else ""
     return (
         f"{measurement.ours_us:8.1f} {measurement.peer_us:8.1f} {measurement.ratio:5.2f}x{noise} "
-        f"{measurement.peer} | {describe_plan(measurement.plan)}"
+        f"{measurement.peer}{plan}"
         f"{'' if measurement.correct else '  WRONG RESULT'}"
     )
 

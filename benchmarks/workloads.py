@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import cutlass_ext
+from benchmarks import packed
 from benchmarks.cases import Case
 from cutlass_ext._measuring.epilogue import PLAIN, Epilogue
 from cutlass_ext._measuring.inputs import InputPool, Operand
@@ -72,6 +73,54 @@ class ScaledBiasRelu(Scaled):
     def peers(self, compiled: bool = False) -> dict[str, Function]:
         (eager,) = super().peers().values()
         return {"compiled": _compile(eager)} if compiled else {"eager": eager}
+
+
+class Packed(Workload):
+    """A product of packed rows, beside unpacking them for `torch._int_mm`. K counts values."""
+
+    operator: str
+    values_per_byte: int
+    peer: Function
+
+    def operands(self) -> list[Operand]:
+        length = math.ceil(self.case.k / self.values_per_byte)
+        return [
+            Operand((self.case.m, length), torch.uint8, self.case.layout[0] == "c"),
+            Operand((self.case.n, length), torch.uint8, self.case.layout[1] == "r"),
+        ]
+
+    def through(self, namespace: Any) -> Function:
+        function: Function = getattr(namespace, self.operator)
+        return function
+
+    def peers(self, compiled: bool = False) -> dict[str, Function]:
+        return {"eager": self.peer} | ({"compiled": _compile(self.peer)} if compiled else {})
+
+    def fallback_peers(self) -> dict[str, Function]:
+        return {}
+
+
+class Int4(Packed):
+    operator = "gemm_int4"
+    values_per_byte = 2
+    peer = staticmethod(packed.int4_product)
+
+    def gemm_arguments(self, inputs: Inputs) -> dict[str, Any]:
+        a, b = map(packed.nibbles, inputs)
+        return {"a": a, "b": b.T}
+
+
+class Binary(Packed):
+    operator = "gemm_binary"
+    values_per_byte = 8
+    peer = staticmethod(packed.hamming_distances)
+
+    def gemm_arguments(self, inputs: Inputs) -> dict[str, Any]:
+        a, b = map(packed.bits, inputs)
+        return {"a": torch.cat([a, 1 - a], 1), "b": torch.cat([1 - b, b], 1).T}
+
+    def plan(self, inputs: Inputs) -> dict[str, Any]:
+        return {}  # `explain` takes no bits.
 
 
 def _eager_linear_relu(input: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -169,6 +218,8 @@ _WORKLOADS = {
     "one_infinity": OneInfinity,
     "scaled": Scaled,
     "scaled_bias_relu": ScaledBiasRelu,
+    "int4": Int4,
+    "binary": Binary,
     "linear_relu": LinearRelu,
     "eager_linear_relu": EagerLinearRelu,
     "linear_relu_train": LinearReluTrain,

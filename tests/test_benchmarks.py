@@ -43,6 +43,13 @@ def test_the_check_accepts_our_result_and_refuses_another(device, name):
     assert not is_right(workload.ours("operator")(*others))
 
 
+@pytest.mark.parametrize("name", ["int4", "binary"])
+def test_unpacking_peers_are_exact(device, name):
+    workload = workload_of(REGIMES[name].case((48, 32, 64), "int8", "rc"))
+    (inputs,) = workload.input_sets(InputPool(device), 1)
+    assert workload.checker(inputs)(workload.peers()["eager"](*inputs))
+
+
 def test_int8_fallbacks_are_exact(device):
     workload = workload_of(Case(3, 5, 7, dtype="int8", layout="cr"))
     (inputs,) = workload.input_sets(InputPool(device), 1)

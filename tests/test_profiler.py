@@ -13,7 +13,7 @@ import torch
 
 import cutlass_ext
 from cutlass_ext.__main__ import main
-from cutlass_ext._measuring.inputs import DTYPES, InputPool, Operand
+from cutlass_ext._measuring.inputs import REAL_DTYPES, InputPool, Operand
 from cutlass_ext._measuring.problem import Problem
 from cutlass_ext._measuring.product import Product
 from cutlass_ext._profiler import command, limits
@@ -286,9 +286,11 @@ def test_info_finds_the_kernels(capsys):
 @pytest.mark.cuda
 @pytest.mark.large
 def test_every_dtype_is_verified_and_timed(profile):
-    line = f"--quick --shapes 256x512x384 --dtypes {' '.join(DTYPES)} --epilogues none bias+relu"
+    line = (
+        f"--quick --shapes 256x512x384 --dtypes {' '.join(REAL_DTYPES)} --epilogues none bias+relu"
+    )
     status, document = profile(line)
-    assert (status, len(document["results"])) == (0, 2 * len(DTYPES))
+    assert (status, len(document["results"])) == (0, 2 * len(REAL_DTYPES))
     for result in document["results"]:
         assert result["dtype"] in result["plan"]["kernel"].split("_")
         assert result["share_of_limit"] > 0

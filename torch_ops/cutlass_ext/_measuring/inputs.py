@@ -7,14 +7,16 @@ from typing import NamedTuple
 
 import torch
 
-DTYPES = {
+REAL_DTYPES = {
     "f16": torch.float16,
     "bf16": torch.bfloat16,
     "f32": torch.float32,
     "tf32": torch.float32,
+    "f64": torch.float64,
     "int8": torch.int8,
     "fp8": torch.float8_e4m3fn,
 }
+DTYPES = REAL_DTYPES | {"c64": torch.complex64, "c128": torch.complex128}
 
 _INT8_DEVIATION = 32
 _ALIGNMENT = 512  # In elements: no worse than PyTorch's allocator.
@@ -31,7 +33,9 @@ def allow_tf32(allowed: bool) -> Iterator[None]:
 
 
 def random_normal(shape: Sequence[int], dtype: torch.dtype, device: str) -> torch.Tensor:
-    values = torch.randn(shape, device=device)
+    if dtype == torch.uint8:  # Packed values, of which every bit is random.
+        return torch.randint(256, shape, dtype=dtype, device=device)
+    values = torch.randn(shape, dtype=dtype if dtype.itemsize > 4 else None, device=device)
     if dtype == torch.int8:
         values.mul_(_INT8_DEVIATION).round_().clamp_(-128, 127)
     return values.to(dtype)

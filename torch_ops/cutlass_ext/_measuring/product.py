@@ -17,7 +17,15 @@ from cutlass_ext.timing import Function
 Inputs = Sequence[Tensor]
 
 # Relative to the largest element: a few roundings of the result, or of TF32 operands.
-_TOLERANCES = {torch.float16: 4e-3, torch.bfloat16: 2e-2, torch.float32: 3e-5, torch.int32: 0.0}
+_TOLERANCES = {
+    torch.float16: 4e-3,
+    torch.bfloat16: 2e-2,
+    torch.float32: 3e-5,
+    torch.float64: 1e-12,
+    torch.complex64: 3e-5,
+    torch.complex128: 1e-12,
+    torch.int32: 0.0,
+}
 _TF32_TOLERANCE = 5e-3
 _SAMPLED_ROWS = 16
 
@@ -113,7 +121,8 @@ class Product:
         rows = sampled_rows(self.problem.m)
         for name in arguments.keys() & {"a", "scale_a", "c"}:
             arguments[name] = arguments[name][..., rows, :]
-        expected = apply_epilogue(arguments["a"].double() @ arguments["b"].double(), arguments)
+        wide = torch.complex128 if self.dtype.is_complex else torch.float64
+        expected = apply_epilogue(arguments["a"].to(wide) @ arguments["b"].to(wide), arguments)
         is_close = self._closeness_to(expected, self.problem.k)
         return lambda result: is_close(result.detach()[..., rows, :])
 

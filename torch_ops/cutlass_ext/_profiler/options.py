@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 from cutlass_ext._measuring.epilogue import PLAIN, TERMS, Epilogue
-from cutlass_ext._measuring.inputs import DTYPES
+from cutlass_ext._measuring.inputs import REAL_DTYPES
 from cutlass_ext._measuring.problem import LAYOUTS, Problem, Shape, parse_shape
 from cutlass_ext._measuring.product import Product
 from cutlass_ext._support import ACTIVATION_FUNCTIONS
@@ -40,7 +40,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     )
     task.add_argument("--list-kernels", action="store_true", help="those that this GPU runs")
     parser.add_argument(
-        "--dtypes", nargs="+", choices=DTYPES, default=["bf16"], help="default: bf16"
+        "--dtypes", nargs="+", choices=REAL_DTYPES, default=["bf16"], help="default: bf16"
     )
     parser.add_argument(
         "--layouts",
