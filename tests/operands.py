@@ -54,9 +54,9 @@ KINDS = {
         Kind("e5m2", E5M2, E5M2, (BF16, F16, F32)),
         Kind("e4m3_e5m2", E4M3, E5M2, (BF16, F16, F32)),
         Kind("e5m2_e4m3", E5M2, E4M3, (BF16, F16, F32)),
-        Kind("f64", F64, F64, (F64,), ("cpu",)),
-        Kind("c64", torch.complex64, torch.complex64, (torch.complex64,), ("cpu",)),
-        Kind("c128", torch.complex128, torch.complex128, (torch.complex128,), ("cpu",)),
+        Kind("f64", F64, F64, (F64,)),
+        Kind("c64", torch.complex64, torch.complex64, (torch.complex64,)),
+        Kind("c128", torch.complex128, torch.complex128, (torch.complex128,)),
         Kind("f16_int8", F16, INT8, (F16, F32), ("cpu",)),
         Kind("bf16_int8", BF16, INT8, (BF16, F32), ("cpu",)),
     )
@@ -82,7 +82,9 @@ def for_kinds(*names, devices=("cpu", "cuda")):
 
 
 # One kind for each way of reading operands: by element size, and split or not.
-MAIN_KINDS = ("bf16", "f32", "tf32", "int8", "e4m3")
+MAIN_KINDS = ("bf16", "f32", "tf32", "int8", "e4m3", "f64")
+# For the rules that complex products, which copy operands, implement anew.
+MAIN_AND_COMPLEX_KINDS = (*MAIN_KINDS, "c64")
 
 
 def random_values(shape, dtype, device, integer_limit=128):

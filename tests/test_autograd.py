@@ -36,13 +36,13 @@ def assert_gradients_match(function, linear_part, activation, inputs):
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
-def test_gemm_passes_gradcheck(activation):
-    scales = torch.rand(3, 1) + 0.5, torch.rand(4) + 0.5
+def test_gemm_passes_gradcheck(device, activation):
+    scales = torch.rand(3, 1, device=device) + 0.5, torch.rand(4, device=device) + 0.5
 
     def function(*inputs):
         return cutlass_ext.gemm(*inputs, *scales, alpha=0.7, beta=-1.3, activation=activation)
 
-    inputs = leaves((2, 3, 5), (5, 4), (3, 1), (4,))
+    inputs = leaves((2, 3, 5), (5, 4), (3, 1), (4,), device=device)
     assert torch.autograd.gradcheck(function, inputs, check_forward_ad=True)
     assert torch.autograd.gradgradcheck(function, inputs, check_fwd_over_rev=True, fast_mode=True)
 
@@ -68,9 +68,10 @@ def test_linear_passes_gradcheck(activation, input_shape):
     ],
     ids=str,
 )
-def test_vectors_and_broadcast_batches_pass_gradcheck(dtype, shapes):
+def test_vectors_and_broadcast_batches_pass_gradcheck(device, dtype, shapes):
     function = functools.partial(cutlass_ext.gemm, alpha=1 - 2j if dtype.is_complex else 2)
-    assert torch.autograd.gradcheck(function, leaves(*shapes, dtype=dtype), check_forward_ad=True)
+    inputs = leaves(*shapes, dtype=dtype, device=device)
+    assert torch.autograd.gradcheck(function, inputs, check_forward_ad=True)
 
 
 @for_kinds("f16", "bf16", "f32")

@@ -12,7 +12,7 @@ import torch
 
 import cutlass_ext
 from calls import FULL_EPILOGUE, random_call
-from operands import KINDS, MAIN_KINDS, for_kinds, random_values
+from operands import KINDS, MAIN_AND_COMPLEX_KINDS, for_kinds, random_values
 
 
 def calls_that_use_scratch(kind, device):
@@ -38,7 +38,7 @@ def captured(call, stream):
     return graph, result
 
 
-@for_kinds(*MAIN_KINDS, devices=["cuda"])
+@for_kinds(*MAIN_AND_COMPLEX_KINDS, devices=["cuda"])
 def test_a_graph_reads_its_inputs_when_replayed(device, kind):
     for call in calls_that_use_scratch(kind, device):
         graph, result = captured(call, torch.cuda.Stream())
@@ -62,7 +62,7 @@ def test_a_graph_outlives_another_of_its_stream(device, kind):
         call.assert_right(result)
 
 
-@for_kinds(*MAIN_KINDS, devices=["cuda"])
+@for_kinds(*MAIN_AND_COMPLEX_KINDS, devices=["cuda"])
 def test_work_goes_on_the_current_stream(device, kind):
     for call in calls_that_use_scratch(kind, device):
         expected, late = call.run(), torch.zeros_like(call.a).copy_(call.a)

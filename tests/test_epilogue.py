@@ -7,11 +7,11 @@ import torch
 
 import cutlass_ext
 from calls import FULL_EPILOGUE, call_on, random_call
-from operands import ACTIVATIONS, F32, MAIN_KINDS, for_kinds, moved, random_values
+from operands import ACTIVATIONS, F32, MAIN_AND_COMPLEX_KINDS, for_kinds, moved, random_values
 from reference import Reference
 
 SHAPE = (70, 88, 72)
-SCALED_KINDS = ("bf16", "f32", "int8_scaled", "e4m3", "f16_int8")
+SCALED_KINDS = ("bf16", "f32", "int8_scaled", "e4m3", "f16_int8", "f64", "c64")
 
 
 @for_kinds()
@@ -28,7 +28,7 @@ def test_each_part_alone(device, kind, part):
     random_call(kind, device, SHAPE, epilogue=(part,)).check()
 
 
-@for_kinds(*MAIN_KINDS)
+@for_kinds(*MAIN_AND_COMPLEX_KINDS)
 @pytest.mark.parametrize("shape", [(), (1,), (88,), (70, 1), (70, 88), (3, 1, 88), (2, 1, 70, 88)])
 def test_c_broadcasts(device, kind, shape):
     call = random_call(kind, device, SHAPE, batches=((2, 3), (3,)), epilogue=("factors",))
@@ -65,13 +65,13 @@ def test_accumulates_in_place(device, kind, order):
     call.assert_right_in_guards(out)
 
 
-@for_kinds("f16", "bf16", "f32", "tf32", "int8_scaled", "e4m3", "f64")
+@for_kinds("f16", "bf16", "f32", "tf32", "int8_scaled", "e4m3", "f64", "c64")
 def test_c_is_not_read_with_beta_zero(device, kind):
     call = random_call(kind, device, SHAPE, epilogue=("bias",))
     call.assert_right(call.but(c=call.new_out(), beta=0).run())
 
 
-@for_kinds("f16", "bf16", "f32", "tf32", "e4m3", "f64")
+@for_kinds("f16", "bf16", "f32", "tf32", "e4m3", "f64", "c64")
 def test_product_is_not_read_with_alpha_zero(device, kind):
     call = random_call(kind, device, SHAPE, epilogue=FULL_EPILOGUE).but(alpha=0)
     nan = torch.full(call.a.shape, math.nan, device=device).to(kind.a)

@@ -6,7 +6,8 @@ import pytest
 import torch
 
 import cutlass_ext
-from operands import BF16, F32
+from operands import BF16, F32, F64
+from reference import widened
 from tracing import assert_all_close, result_and_gradients
 
 
@@ -32,14 +33,18 @@ def op_db():
     return {info.name: info for info in op_db if not info.variant_test_name}
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [(F32, 1e-5), (BF16, 2e-2)], ids=str)
+@pytest.mark.parametrize(
+    ("dtype", "tolerance"),
+    [(F32, 1e-5), (BF16, 2e-2), (F64, 1e-12), (torch.complex64, 1e-5)],
+    ids=str,
+)
 @pytest.mark.parametrize("name", EQUIVALENTS)
 def test_samples(op_db, device, name, dtype, tolerance):
     samples = list(op_db[name].sample_inputs(device, dtype, requires_grad=True))
     assert samples
     for sample in samples:
         inputs = [sample.input, *sample.args]
-        wide = [tensor.detach().double().requires_grad_() for tensor in inputs]
+        wide = [widened(tensor).requires_grad_() for tensor in inputs]
         ours = result_and_gradients(functools.partial(EQUIVALENTS[name], **sample.kwargs), inputs)
         expected = result_and_gradients(functools.partial(op_db[name].op, **sample.kwargs), wide)
         assert_all_close(ours, [tensor.to(dtype) for tensor in expected], tolerance)

@@ -9,7 +9,7 @@ import cutlass_ext
 from calls import FULL_EPILOGUE, call_on, random_call
 from operands import (
     LAYOUTS,
-    MAIN_KINDS,
+    MAIN_AND_COMPLEX_KINDS,
     PLACEMENTS,
     assert_guards_intact,
     for_kinds,
@@ -35,7 +35,7 @@ def test_result_type_by_default(device, kind):
     assert cutlass_ext.gemm(**call.arguments).dtype == kind.results[0]
 
 
-@for_kinds(*MAIN_KINDS)
+@for_kinds(*MAIN_AND_COMPLEX_KINDS)
 @pytest.mark.parametrize("seed", range(12))
 def test_random_problems(device, kind, seed):
     rng = random.Random(f"{kind.name} {seed}")
@@ -55,7 +55,7 @@ def test_random_problems(device, kind, seed):
     call.check_into(rng.choice("rc"), rng.choice(list(PLACEMENTS)))
 
 
-@for_kinds(*MAIN_KINDS)
+@for_kinds(*MAIN_AND_COMPLEX_KINDS)
 @pytest.mark.parametrize("placement", ["padded", "offset", "unaligned", "strided"])
 @pytest.mark.parametrize("order", "rc")
 def test_each_tensor_in_turn_is_a_view(device, kind, placement, order):
@@ -65,7 +65,7 @@ def test_each_tensor_in_turn_is_a_view(device, kind, placement, order):
     call.check_into(order, placement)
 
 
-@for_kinds(*MAIN_KINDS)
+@for_kinds(*MAIN_AND_COMPLEX_KINDS)
 def test_quarters_of_larger_buffers(device, kind):
     def quarter(tensor):
         whole = random_values((1024, 1024), tensor.dtype, device)
@@ -82,7 +82,7 @@ def test_quarters_of_larger_buffers(device, kind):
     assert torch.equal(whole, before)
 
 
-@for_kinds(*MAIN_KINDS)
+@for_kinds(*MAIN_AND_COMPLEX_KINDS)
 @pytest.mark.parametrize(
     ("a_shape", "b_shape"),
     [
@@ -110,7 +110,7 @@ def test_shapes_of_matmul(device, kind, a_shape, b_shape):
     call_on(kind, *operands_of(kind, device, a_shape, b_shape)).check()
 
 
-@for_kinds(*MAIN_KINDS)
+@for_kinds(*MAIN_AND_COMPLEX_KINDS)
 def test_batches_in_any_order_in_memory(device, kind):
     a, b = operands_of(kind, device, (2, 33, 3, 48), (2, 40, 3, 48))
     call = call_on(kind, a.transpose(1, 2), b.permute(0, 2, 3, 1))  # The heads of attention.
@@ -121,14 +121,14 @@ def test_batches_in_any_order_in_memory(device, kind):
         assert_guards_intact(out)
 
 
-@for_kinds(*MAIN_KINDS)
+@for_kinds(*MAIN_AND_COMPLEX_KINDS)
 def test_batches_that_cannot_fold_into_rows(device, kind):
     call = random_call(kind, device, (20, 24, 32), batches=((5,), ()), epilogue=FULL_EPILOGUE)
     call.but(c=call.c[0]).check()
     call.but(a=random_values((5, 23, 32), kind.a, device)[:, :20]).check()
 
 
-@for_kinds(*MAIN_KINDS)
+@for_kinds(*MAIN_AND_COMPLEX_KINDS)
 @pytest.mark.parametrize("strides", [(0, 1), (1, 0), (0, 0), (1, 1), (8, 1)], ids=str)
 @pytest.mark.parametrize("m", [1, 150])
 def test_expanded_and_overlapping_operands(device, kind, strides, m):
