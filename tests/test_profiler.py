@@ -122,7 +122,7 @@ def test_ranges_expand_to_every_combination(text, shapes):
         ("--shapes 16:8", "holds 0 shapes"),
         ("--shapes 1:999999999:1", "holds 999999999 shapes"),
         ("--shapes 999999999*999999999", "overflow"),
-        ("--shapes 8 --dtypes f64", "invalid choice: 'f64'"),
+        ("--shapes 8 --dtypes c64", "invalid choice: 'c64'"),
         ("--shapes 8 --epilogues relu+gelu", "'relu+gelu' is not"),
         ("--shapes 8 --epilogues bais", "'bais' is not"),
         ("--shapes 8 --dtypes bf16 int8 --epilogues gelu", "expected none or relu for int8"),
