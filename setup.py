@@ -36,7 +36,8 @@ def cuda_architectures() -> list[str]:
         "{}.{}".format(*torch.cuda.get_device_capability(device))
         for device in range(torch.cuda.device_count())
     ]
-    entries = listed or present or [DEFAULT_ARCHITECTURE]
+    newest = max(present, key=float, default=DEFAULT_ARCHITECTURE)
+    entries = listed or [*present, f"{newest}+PTX"]
     return sorted({name for entry in entries for name in cmake_architectures(entry)})
 
 

@@ -39,7 +39,7 @@ Arithmetic arithmetic_of(const Problem& problem) {
 // How a kernel with shared stages gets at an operand.
 OperandPlan plan_operand(const Operand& operand, bool is_b, const Problem& problem,
                          const KernelShape& shape) {
-  const bool reads_any_major = shape.reads_any_major();
+  const bool reads_any_major = is_b ? shape.reads_any_major() : shape.reads_any_major_of_a();
   const std::optional<Major> major = operand.major();
   OperandPlan plan;
   if (is_b && shape.reads_planes()) {
@@ -88,9 +88,13 @@ void Enumerator::add_kernel(int kernel) {
   if (problem_.k == 0) return;
   if (shape().schedule == Schedule::kTiled) return add_tiled();
   if (!device_.runs_hopper_kernels) return;
-  // Only float32 treats its operands differently enough to gain from writing across the grain.
+  // Only float32 and TF32 treat their operands differently enough to gain from writing across the
+  // grain.
   const bool writes_across = problem_.out.row_stride == 1 && problem_.out.column_stride > 1;
-  if (shape().splits_float32() || !writes_across) add_hopper();
+  if (shape().splits_float32() || !writes_across ||
+      (shape().reads_any_major_of_a() != shape().reads_any_major() &&
+       problem_.operand_a().major() == Major::kRows))
+    add_hopper();
 }
 
 void Enumerator::emit() {
@@ -164,7 +168,8 @@ void Enumerator::add_tiled_stages() {
   for (int blocks = geometry.max_blocks_per_sm(); blocks > 0; --blocks) {
     const int budget = device_.shared_budget(blocks);
     plan_.blocks_per_sm = blocks;
-    plan_.stages = std::min({budget / stage_bytes, k_blocks + 1, tiled::kMaxStages});
+    plan_.stages = std::min({budget / stage_bytes, k_blocks + 1,
+                             geometry.reads_ahead() ? tiled::kReadAheadStages : tiled::kMaxStages});
     plan_.shared_bytes = std::max(
         (geometry.reads_ahead() ? plan_.stages : std::min(plan_.stages, k_blocks)) * stage_bytes,
         geometry.finish_bytes());

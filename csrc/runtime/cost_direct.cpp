@@ -6,33 +6,36 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kDirectLaunchUs = 1.09;
+constexpr double kDirectLaunchUs = 1.16;
+constexpr double kDirectUsPerBlock = 0.00036;
+constexpr double kDirectLateStartUs = 0.149;
 
-constexpr double kSetupInstructions = 188;
-constexpr double kCopyInstructionsPerLine = 13.4;
-constexpr double kShiftedCopyInstructions = 109;
+constexpr double kSetupInstructions = 104;
+constexpr double kCopyInstructionsPerLine = 7.97;
+constexpr double kShiftedCopyInstructions = 91.2;
 constexpr double kGatherInstructionsPerElement = 0.5;
-constexpr double kStepInstructions = 18.3;
-constexpr double kReadInstructionsPerRow = 1.08;
-constexpr double kShiftedReadInstructionsPerRow = 0.513;  // For each element of a word.
-constexpr double kTransposedReadInstructionsPerRow = 0.37;
-constexpr double kMmaInstructionsPerSum = 0.0233;
-constexpr double kFmaInstructionsPerSum = 0.208;
-constexpr double kFmaReadCost = 0.56;
-constexpr double kSlabInstructions = 140;
-constexpr double kStoreInstructionsPerColumn = 0.771;
-constexpr double kDrainInstructionsPerColumn = 8.91;
-constexpr double kIntegerInstructionsPerColumn = 3.35;
+constexpr double kStepInstructions = 76.4;
+constexpr double kReadInstructionsPerRow = 1.09;
+constexpr double kShiftedReadInstructionsPerRow = 0.875;  // For each element of a word.
+constexpr double kTransposedReadInstructionsPerRow = 0.599;
+constexpr double kMmaInstructionsPerSum = 0.0309;
+constexpr double kFmaInstructionsPerSum = 0.187;
+constexpr double kFmaReadCost = 0.407;
+constexpr double kSlabInstructions = 126;
+constexpr double kStoreInstructionsPerColumn = 0.69;
+constexpr double kDrainInstructionsPerColumn = 5.9;
+constexpr double kScatterInstructionsPerColumn = 2.14;
+constexpr double kIntegerInstructionsPerColumn = 1.79;
 constexpr double kTermInstructions = 103;
-constexpr double kMemberInstructions = 24.5;
+constexpr double kMemberInstructions = 23.8;
 
-constexpr double kCyclesPerInstruction = 1.87;  // Of a warp that has a scheduler to itself.
-constexpr double kIssueCycles = 0.319;          // Of a multiprocessor, for each instruction.
-constexpr double kRoundLatencyCycles = 316;
-constexpr double kDirectL2BytesPerCycle = 120;  // Of a multiprocessor.
-constexpr double kLineOverheadBytes = 188;
-constexpr double kDirectMemoryCost = 1.57;
-constexpr double kShortLineMemoryCost = 0.649;  // More, where lines are shorter than a cache line.
+constexpr double kCyclesPerInstruction = 2.11;  // Of a warp that has a scheduler to itself.
+constexpr double kIssueCycles = 0.32;           // Of a multiprocessor, for each instruction.
+constexpr double kRoundLatencyCycles = 358;
+constexpr double kDirectL2BytesPerCycle = 105;  // Of a multiprocessor.
+constexpr double kLineOverheadBytes = 213;
+constexpr double kDirectMemoryCost = 1.93;
+constexpr double kShortLineMemoryCost = 0.553;  // More, where lines are shorter than a cache line.
 
 struct OperandCost {
   double copy = 0;  // Instructions a round.
@@ -68,6 +71,7 @@ double slab_instructions(const Problem& problem, const Plan& plan) {
   if (plan.order.splits > 1) return members;
   const double per_column =
       (epilogue.stores_pairs ? kStoreInstructionsPerColumn : kDrainInstructionsPerColumn) +
+      (problem.out.column_stride > 1 ? kScatterInstructionsPerColumn : 0) +
       (epilogue.is_integer ? kIntegerInstructionsPerColumn : 0);
   return members + kSlabInstructions + kTermInstructions * epilogue.term_count +
          per_column * plan.shape().tile_n;
@@ -112,7 +116,9 @@ double direct_kernel_us(const Problem& problem, const Plan& plan, const Device& 
       memory_us(problem, plan, device) *
           (kDirectMemoryCost + kShortLineMemoryCost * (1 - line_bytes / kLineBytes)) +
       partial_sector_us(problem, shape.tile_n, device);
-  return kDirectLaunchUs + slowest(slowest(latency, issue, l2) / kCyclesPerUs, memory);
+  return kDirectLaunchUs + kDirectUsPerBlock * plan.blocks +
+         (plan.starts_early(device.sms) ? 0 : kDirectLateStartUs) +
+         slowest(slowest(latency, issue, l2) / kCyclesPerUs, memory);
 }
 
 }  // namespace cutlass_ext::runtime

@@ -7,77 +7,82 @@ namespace cutlass_ext::runtime {
 namespace {
 
 // Once a launch. A start is late if the blocks find no room beside the previous kernel's.
-constexpr double kLaunchUs = 0.884;
-constexpr double kLateStartUs = 0.445;
+constexpr double kLaunchUs = 0.791;
+constexpr double kLateStartUs = 0.18;
 
-constexpr double kSquareClusterUs = 0.37;
-constexpr double kUsPerBlock = 0.000612;
-constexpr double kClearUsPerStage = 0.128;
-constexpr double kExchangeUsPerPart = 0.177;
-constexpr double kExchangeBytesPerUs = 29200;
+constexpr double kSquareClusterUs = 0.308;
+constexpr double kCrowdedClusterUs = 0.153;  // Clusters of half-size blocks do not spread evenly.
+constexpr double kUsPerBlock = 0.00588;
+constexpr double kBridgedUs = 1.17;
+constexpr double kBridgedShare = 0.229;  // Of the time for memory.
+constexpr double kClearUsPerStage = 0.126;
+constexpr double kExchangeUsPerPart = 0.189;
+constexpr double kExchangeBytesPerUs = 26600;
 
 // For each stage.
-constexpr double kStageCycles = 214;
-constexpr double kLoadLatencyCycles = 1860;
-constexpr double kMulticastLatencyCycles = 142;
-constexpr double kLineCycles = 0.142;
-constexpr double kSplitCycles = 500;
-constexpr double kSplitterCyclesPerColumn = 2;
-constexpr double kSplitterTensorCost = 1.5;
-constexpr double kSplitterStartUsPerColumn = 0.005;
-constexpr double kPromotionCycles = 78.6;
-constexpr double kPromotionCyclesPerColumn = 1.9;
+constexpr double kStageCycles = 187;
+constexpr double kLoadLatencyCycles = 1820;
+constexpr double kMulticastLatencyCycles = 112;
+constexpr double kLineCycles = 0.113;
+constexpr double kSplitCycles = 564;
+constexpr double kSplitterCyclesPerColumn = 7.87;
+constexpr double kSplitterTensorCost = 1.8;
+constexpr double kSplitterStartUsPerColumn = 0.00359;
+constexpr double kPromotionCycles = 98.7;
+constexpr double kPromotionCyclesPerColumn = 1.35;
+constexpr double kTransposingCycles = 450;
 constexpr double kTensorCost = 1.07;
 constexpr double kGatedCycles = 280;  // Of shared memory.
 constexpr double kGatedCyclesPerColumn = 1.6;
 
 // What a multiprocessor takes in a cycle. Loads that neighbouring blocks repeat are coalesced.
-constexpr double kSquareMulticastBytes = 114;
-constexpr double kMulticastBytes = 60.1;
-constexpr double kCoalescedBytes = 144;
-constexpr double kLoneBytes = 64.3;
-constexpr double kCoalescedBytesInCluster = 97.6;
-constexpr double kLoneBytesInCluster = 59.2;
+constexpr double kSquareMulticastBytes = 86.2;
+constexpr double kMulticastBytes = 69;
+constexpr double kCoalescedBytes = 182;
+constexpr double kLoneBytes = 39.2;
+constexpr double kCoalescedBytesInCluster = 142;
+constexpr double kLoneBytesInCluster = 52.1;
 // What L2 gives each multiprocessor in a cycle, when all of them load.
-constexpr double kL2Bytes = 47.3;
-constexpr double kL2BytesInCluster = 56.5;
+constexpr double kL2Bytes = 49.6;
+constexpr double kL2BytesInCluster = 52.3;
 
 // Surcharges, as shares. Pairs that share rows of `a` take in their loads more slowly.
-constexpr double kSharedRowsCost = 0.11;
+constexpr double kSharedRowsCost = 0.0731;
 
-constexpr double kStraddlingCost = 0.184;
-constexpr double kCoalescedRereadCost = 1.29;
-constexpr double kLoneRereadCost = 0.732;
+constexpr double kStraddlingCost = 0.119;
+constexpr double kCoalescedRereadCost = 1.34;
+constexpr double kLoneRereadCost = 0.385;
 
-constexpr double kNarrowStoreCost = 0.265;
-constexpr double kCrowdedStoreCost = 0.117;
-constexpr double kIdleMemoryCost = 0.173;
-constexpr double kLateMemoryCost = 0.166;
-constexpr double kPairedEpilogueCost = 0.437;
+constexpr double kNarrowStoreCost = 0.108;
+constexpr double kCrowdedStoreCost = 0.0884;
+constexpr double kNarrowLoadCost = 0.0197;  // For small stages.
+constexpr double kIdleMemoryCost = 0.088;
+constexpr double kLateMemoryCost = 0.173;
+constexpr double kPairedEpilogueCost = 0.312;
 
 // A warp's epilogue.
-constexpr double kTileCycles = 681;
-constexpr double kLightCyclesPerByte = 1.97;
-constexpr double kStreamCycles = 300;
-constexpr double kStreamCyclesPerByte = 1.5;
-constexpr double kStreamCyclesPerColumn = 3;
-constexpr double kAffineCyclesPerColumn = 2.38;
-constexpr double kPieceCycles = 669;
-constexpr double kFullCyclesPerColumn = 1.82;
-constexpr double kTermCycles = 396;
+constexpr double kTileCycles = 773;
+constexpr double kLightCyclesPerByte = 1.89;
+constexpr double kStreamCycles = 749;
+constexpr double kStreamCyclesPerByte = 1.37;
+constexpr double kStreamCyclesPerColumn = 4.28;
+constexpr double kAffineCyclesPerColumn = 2.44;
+constexpr double kPieceCycles = 376;
+constexpr double kFullCyclesPerColumn = 1.84;
+constexpr double kTermCycles = 301;
 constexpr double kSmoothActivationCyclesPerColumn = 9;
-constexpr double kDrainCyclesPerColumn = 5.88;
-constexpr double kScatterCyclesPerColumn = 8.8;
-constexpr double kPartialCyclesPerColumn = 11.5;
-constexpr double kUnbufferedBytesPerCycle = 17.2;
-constexpr double kSideBySideEpilogueShare = 1.06;
+constexpr double kDrainCyclesPerColumn = 5.94;
+constexpr double kScatterCyclesPerColumn = 9.65;
+constexpr double kPartialCyclesPerColumn = 9.74;
+constexpr double kUnbufferedBytesPerCycle = 21.6;
+constexpr double kSideBySideEpilogueShare = 1.09;
 
 // Under a power limit time is energy, here in cycles of one multiprocessor.
-constexpr double kTensorEnergy = 0.195;
-constexpr double kInt8TensorEnergy = 0.353;
-constexpr double kLoadEnergyPerByte = 0.000779;
-constexpr double kResultEnergyPerByte = 0.0366;
-constexpr double kMemoryEnergy = 0.549;
+constexpr double kTensorEnergy = 0.333;
+constexpr double kInt8TensorEnergy = 0.295;
+constexpr double kLoadEnergyPerByte = 0.000734;
+constexpr double kResultEnergyPerByte = 0.036;
+constexpr double kMemoryEnergy = 0.624;
 
 // How the blocks divide an operand.
 struct Sharing {
@@ -147,16 +152,22 @@ class Estimate {
     const double energy = energy_cycles() / kCyclesPerUs + kMemoryEnergy * memory;
     const double idle_share = std::max(1 - 1.0 * plan_.blocks / device_.sms, 0.0);
     const double memory_cost =
-        1 + kIdleMemoryCost * idle_share + (starts_late() ? kLateMemoryCost : 0);
+        1 + kNarrowLoadCost * kWarpgroupRows * kLineBytes / plan_.shared.stage_bytes +
+        kIdleMemoryCost * idle_share + (starts_late() ? kLateMemoryCost : 0);
     return launch_us() +
            slowest(slowest_overlapping(busy_cycles() / kCyclesPerUs, energy),
-                   memory * memory_cost) +
+                   memory * memory_cost - (plan_.bridges_gap(device_.sms)
+                                               ? std::min(kBridgedUs, kBridgedShare * memory)
+                                               : 0)) +
            finish_cycles(plan_.order.splits > 1) / kCyclesPerUs;
   }
 
  private:
   bool starts_late() const { return !plan_.starts_early(device_.sms); }
   bool streams() const { return plan_.store == Store::kStream; }
+  bool transposes_a() const {
+    return shape_.arithmetic == Arithmetic::kTf32 && plan_.a.major == Major::kRows;
+  }
   int slabs() const { return shape_.tile_m / kWarpgroupRows; }
   int result_size() const { return size_of(problem_.out.dtype); }
 
@@ -169,6 +180,9 @@ class Estimate {
     double us = kLaunchUs + kUsPerBlock * plan_.blocks;
     if (starts_late()) us += kLateStartUs;
     if (shape_.is_splitting()) us += kSplitterStartUsPerColumn * shape_.tile_n;
+    if (blocks_side_by_side() == 1 && plan_.blocks_per_sm > 1 && plan_.cluster.blocks() > 1 &&
+        4 * plan_.blocks > 3 * device_.sms)
+      us += kCrowdedClusterUs;
     if (plan_.cluster.tiles() > 2) us += kSquareClusterUs;
     if (plan_.is_shallow(problem_)) us += kClearUsPerStage * plan_.shared.stages;
     if (plan_.cluster.k > 1) {
@@ -209,6 +223,7 @@ class Estimate {
         blocks_side_by_side() * slabs() * (kGatedCycles + kGatedCyclesPerColumn * shape_.tile_n);
     const double one_warp = shape_.promotes()   ? slab_cycles() + promotion
                             : shape_.is_gated() ? gated
+                            : transposes_a()    ? slab_cycles() + kTransposingCycles
                                                 : kStageCycles;
     const double intake = blocks_side_by_side() * (a_.intake_cycles + b_.intake_cycles) *
                           (plan_.cluster.n > plan_.cluster.m ? 1 + kSharedRowsCost : 1);

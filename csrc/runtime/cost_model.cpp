@@ -6,30 +6,30 @@ namespace cutlass_ext::runtime {
 namespace {
 
 // The time of a byte, against one at the data sheet's bandwidth. L2 absorbs part of the writes.
-constexpr double kReadCost = 0.937;
-constexpr double kWriteCost = 0.839;
-constexpr double kCachedCopyShare = 0.207;  // Of L2.
+constexpr double kReadCost = 0.844;
+constexpr double kWriteCost = 0.705;
+constexpr double kCachedCopyShare = 0.206;  // Of L2.
 
 // The same for each byte of a copy.
-constexpr double kRealignCost = 2.08;
-constexpr double kTransposeCost = 2.46;
-constexpr double kSplitCost = 0.799;  // A factor on those two.
-constexpr double kRepackLaunchUs = 2.2;
+constexpr double kRealignCost = 1.91;
+constexpr double kTransposeCost = 2.18;
+constexpr double kSplitCost = 0.92;  // A factor on those two.
+constexpr double kRepackLaunchUs = 2.5;
 
-constexpr double kReductionLaunchUs = 1.17;
-constexpr double kReductionUsPerDoubling = 0.417;  // Of the number of splits.
-constexpr double kReductionBytesPerUs = 2.14e6;
+constexpr double kReductionLaunchUs = 1.21;
+constexpr double kReductionUsPerDoubling = 0.532;  // Of the number of splits.
+constexpr double kReductionBytesPerUs = 2.45e6;
 
-constexpr double kRepairLaunchUs = 2.3;
+constexpr double kRepairLaunchUs = 1.68;
 
 constexpr double kRowSumsLaunchUs = 1.4;
 constexpr double kGatePassLaunchUs = 3;
 constexpr double kGatePassCost = 3.5;  // For each byte of `a`.
 
 // The bytes that a sector costs if it is written in two parts.
-constexpr double kCachedPartialSectorBytes = 20;
-constexpr double kEvictedPartialSectorBytes = 130;
-constexpr double kCachedResultShare = 0.4;  // Of L2.
+constexpr double kCachedPartialSectorBytes = 18.2;
+constexpr double kEvictedPartialSectorBytes = 212;
+constexpr double kCachedResultShare = 0.784;  // Of L2.
 
 double stored_bytes(const Operand& operand, const Problem& problem) {
   const TensorView& view = operand.view;

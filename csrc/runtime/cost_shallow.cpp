@@ -7,22 +7,24 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kShallowLaunchUs = 1.05;
+constexpr double kShallowLaunchUs = 0.912;
+constexpr double kShallowLateStartUs = 0.112;
+constexpr double kShallowUsPerBlock = 0.000927;
 
 // One warp's instructions.
-constexpr double kShallowSetupInstructions = 220;
-constexpr double kShallowLoadInstructionsPerRow = 1.6;
-constexpr double kShallowSplitInstructionsPerRow = 4.2;
-constexpr double kShallowStreamInstructionsPerColumn = 2;
-constexpr double kShallowRaggedInstructions = 80;
-constexpr double kShallowFullInstructionsPerColumn = 6;
+constexpr double kShallowSetupInstructions = 105;
+constexpr double kShallowLoadInstructionsPerRow = 3.79;
+constexpr double kShallowSplitInstructionsPerRow = 3.67;
+constexpr double kShallowStreamInstructionsPerColumn = 2.57;
+constexpr double kShallowRaggedInstructions = 119;
+constexpr double kShallowFullInstructionsPerColumn = 6.41;
 constexpr double kShallowTermInstructions = 100;
 
-constexpr double kShallowCyclesPerInstruction = 2;  // Of a warp that has a scheduler to itself.
-constexpr double kShallowIssueCycles = 0.35;        // Of a multiprocessor, for each instruction.
-constexpr double kShallowStepLatencyCycles = 700;
-constexpr double kShallowCyclesPerTouchedLine = 1.2;
-constexpr double kShallowMemoryCost = 1.2;
+constexpr double kShallowCyclesPerInstruction = 3.2;  // Of a warp that has a scheduler to itself.
+constexpr double kShallowIssueCycles = 0.442;         // Of a multiprocessor, for each instruction.
+constexpr double kShallowStepLatencyCycles = 395;
+constexpr double kShallowCyclesPerTouchedLine = 0.94;
+constexpr double kShallowMemoryCost = 1.32;
 
 double finish_instructions(const Problem& problem, int columns) {
   const EpilogueParams epilogue(problem);
@@ -59,7 +61,9 @@ double shallow_kernel_us(const Problem& problem, const Plan& plan, const Device&
                                 warps * lines * kShallowCyclesPerTouchedLine);
   const double memory = memory_us(problem, plan, device) * kShallowMemoryCost +
                         streamed_partial_sector_us(problem, shape.tile_n, device);
-  return kShallowLaunchUs + slowest(cycles / kCyclesPerUs, memory);
+  return kShallowLaunchUs + kShallowUsPerBlock * plan.blocks +
+         (plan.starts_early(device.sms) ? 0 : kShallowLateStartUs) +
+         slowest(cycles / kCyclesPerUs, memory);
 }
 
 }  // namespace cutlass_ext::runtime

@@ -7,23 +7,26 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kThinLaunchUs = 1.01;
-constexpr double kThinRoundLatencyCycles = 618;
-constexpr double kThinCyclesPerDoubling = 89.8;  // Of the threads that share a row.
+constexpr double kThinLaunchUs = 1.13;
+constexpr double kThinRoundLatencyCycles = 668;
+constexpr double kThinCyclesPerDoubling = 28.6;  // Of the threads that share a row.
 constexpr double kThinTermCycles = 200;
+constexpr double kThinUsPerBlock = 0.000553;
+constexpr double kThinCyclesPerLoad = 10.2;
+constexpr double kThinCyclesPerStoredLine = 4.17;
 
 // Cycles of a multiprocessor.
-constexpr double kThinBlockCycles = 158;
-constexpr double kThinWarpCycles = 55.8;
-constexpr double kLoneColumnRoundCycles = 48;
-constexpr double kSharedRoundCycles = 44.5;
-constexpr double kCyclesPerTouchedLine = 1.21;
+constexpr double kThinBlockCycles = 45.2;
+constexpr double kThinWarpCycles = 47.2;
+constexpr double kLoneColumnRoundCycles = 39.3;
+constexpr double kSharedRoundCycles = 52.6;
+constexpr double kCyclesPerTouchedLine = 1.19;
 
-constexpr double kThinL2BytesPerCycle = 60;
-constexpr double kStridedFetchCost = 0.566;
-constexpr double kThinLoadCycles = 3.32;
-constexpr double kThinMemoryCost = 1.38;
-constexpr double kShortRunMemoryCost = 0.0914;  // More, where a block reads less than a cache line.
+constexpr double kThinL2BytesPerCycle = 69.6;
+constexpr double kStridedFetchCost = 0.465;
+constexpr double kThinLoadCycles = 1.86;
+constexpr double kThinMemoryCost = 1.3;
+constexpr double kShortRunMemoryCost = 0.0887;  // More, where a block reads less than a cache line.
 
 }  // namespace
 
@@ -43,10 +46,10 @@ double thin_kernel_us(const Problem& problem, const Plan& plan, const Device& de
 
   const double blocks = ceil_div(plan.blocks, device.sms);
   const double waves = std::max(blocks / plan.blocks_per_sm, 1.0);
-  const double latency =
-      waves * (rounds * kThinRoundLatencyCycles + loads * lines * kThinLoadCycles +
-               kThinCyclesPerDoubling * std::log2(plan.team_size) +
-               kThinTermCycles * EpilogueParams(problem).term_count);
+  const double latency = waves * (rounds * kThinRoundLatencyCycles +
+                                  loads * (kThinCyclesPerLoad + lines * kThinLoadCycles) +
+                                  kThinCyclesPerDoubling * std::log2(plan.team_size) +
+                                  kThinTermCycles * EpilogueParams(problem).term_count);
   const double round = columns == 1 ? kLoneColumnRoundCycles : kSharedRoundCycles;
   const double issue =
       blocks * (kThinBlockCycles + plan.warps * (kThinWarpCycles + rounds * round));
@@ -66,7 +69,10 @@ double thin_kernel_us(const Problem& problem, const Plan& plan, const Device& de
       along_depth || rows == problem.m ? 0 : 1 - std::min(1.0 * row_run / kLineBytes, 1.0);
   const double memory =
       memory_us(problem, plan, device) * (kThinMemoryCost + kShortRunMemoryCost * shortfall);
-  return kThinLaunchUs + slowest(slowest(latency, issue, cache, l2) / kCyclesPerUs, memory);
+  const double stores = blocks * kThinCyclesPerStoredLine *
+                        touched_lines({problem.out, problem.m, problem.n}, rows, columns);
+  return kThinLaunchUs + kThinUsPerBlock * plan.blocks + stores / kCyclesPerUs +
+         slowest(slowest(latency, issue, cache, l2) / kCyclesPerUs, memory);
 }
 
 }  // namespace cutlass_ext::runtime

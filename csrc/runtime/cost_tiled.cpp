@@ -7,40 +7,40 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kTiledLaunchUs = 1.1;
-constexpr double kTiledLateStartUs = 0.3;
+constexpr double kTiledLaunchUs = 1.11;
+constexpr double kTiledLateStartUs = 0.294;
 
 // Cycles that another block of the multiprocessor can fill.
-constexpr double kTiledSetupCycles = 1200;
-constexpr double kTiledStageWaitCycles = 150;
-constexpr double kTiledAlignWaitCycles = 80;
-constexpr double kTiledLoadLatencyCycles = 1200;
+constexpr double kTiledSetupCycles = 1640;
+constexpr double kTiledStageWaitCycles = 273;
+constexpr double kTiledAlignWaitCycles = 144;
+constexpr double kTiledLoadLatencyCycles = 1010;
 
 // Cycles of the multiprocessor, for a stage.
-constexpr double kTiledCopyCyclesPerRow = 1;
-constexpr double kTiledAlignCyclesPerRow = 3.5;
-constexpr double kTiledReadCyclesPerRow = 1;  // Of each warp's share.
-constexpr double kTiledMmaCyclesPerSum = 0.048;
+constexpr double kTiledCopyCyclesPerRow = 1.26;
+constexpr double kTiledAlignCyclesPerRow = 2.97;
+constexpr double kTiledReadCyclesPerRow = 0.779;  // Of each warp's share.
+constexpr double kTiledMmaCyclesPerSum = 0.0366;
 constexpr double kTiledFp8Cost = 3;
 constexpr double kTiledFloat64Cost = 2.7;
-constexpr double kTiledSplitCyclesPerRow = 4;
-constexpr double kTiledSplitCyclesPerSum = 0.08;
-constexpr double kTiledReadAheadCost = 0.8;
-constexpr double kTiledFmaCyclesPerSum = 0.32;
-constexpr double kTiledL2BytesPerCycle = 45;
-constexpr double kTiledLineOverheadBytes = 40;
+constexpr double kTiledSplitCyclesPerRow = 3.9;
+constexpr double kTiledSplitCyclesPerSum = 0.0783;
+constexpr double kTiledReadAheadCost = 0.7;
+constexpr double kTiledFmaCyclesPerSum = 0.457;
+constexpr double kTiledL2BytesPerCycle = 37.1;
+constexpr double kTiledLineOverheadBytes = 46;
 
 // And for a tile.
-constexpr double kTiledBlockCycles = 300;
-constexpr double kTiledExchangeCyclesPerSum = 0.06;
-constexpr double kTiledFinishCyclesPerColumn = 8;  // Of a warp's run, in which others can work.
-constexpr double kTiledStreamCyclesPerByte = 0.03;
-constexpr double kTiledFullCyclesPerResult = 0.15;
-constexpr double kTiledScatterCyclesPerResult = 0.2;
-constexpr double kTiledPartialCyclesPerResult = 0.1;
+constexpr double kTiledBlockCycles = 434;
+constexpr double kTiledExchangeCyclesPerSum = 0.0826;
+constexpr double kTiledFinishCyclesPerColumn = 7.21;  // Of a warp's run, in which others can work.
+constexpr double kTiledStreamCyclesPerByte = 0.0587;
+constexpr double kTiledFullCyclesPerResult = 0.127;
+constexpr double kTiledScatterCyclesPerResult = 0.161;
+constexpr double kTiledPartialCyclesPerResult = 0.0771;
 
-constexpr double kTiledMemoryCost = 1.2;
-constexpr double kTiledShortLineMemoryCost = 0.3;
+constexpr double kTiledMemoryCost = 0.98;
+constexpr double kTiledShortLineMemoryCost = 0.258;
 
 struct StageCost {
   double cycles = 0;
@@ -100,9 +100,10 @@ double tiled_kernel_us(const Problem& problem, const Plan& plan, const Device& d
   const tiled::Geometry geometry{shape};
   const StageCost a = stage_cost(problem.operand_a(), plan.a, shape.tile_m, shape);
   const StageCost b = stage_cost(problem.operand_b(), plan.b, shape.tile_n, shape);
-  const double stage = slowest((a.cycles + b.cycles + multiply_cycles(problem, geometry)) *
-                                   (geometry.reads_ahead() ? kTiledReadAheadCost : 1),
-                               (a.l2_bytes + b.l2_bytes) / kTiledL2BytesPerCycle);
+  const double stage = slowest(
+      (a.cycles + b.cycles + multiply_cycles(problem, geometry)) *
+          (geometry.reads_ahead() && a.wait_cycles + b.wait_cycles == 0 ? kTiledReadAheadCost : 1),
+      (a.l2_bytes + b.l2_bytes) / kTiledL2BytesPerCycle);
 
   // The busiest multiprocessor's time for some of the items. Its blocks fill each other's waits.
   const auto cycles_of = [&](int64_t items, int k_blocks, bool is_partial) {

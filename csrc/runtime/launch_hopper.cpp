@@ -10,22 +10,9 @@ constexpr int kEarlyKBlocks = 3;
 
 // In the time that memory takes: how long before its last load a kernel admits the next one, and
 // how much that one prefetches. It is a quarter of the operands, within these bounds.
-constexpr double kAdmissionLeadUs = 1.5;
+constexpr double kAdmissionLeadUs = 1.8;
 constexpr double kFewestEarlyUs = 1.5;
 constexpr double kMostEarlyUs = 4;
-
-double knob(const char* name, double fallback) {
-  static const bool on = getenv("KNOBS");
-  const char* v = on ? getenv(name) : nullptr;
-  return v ? atof(v) : fallback;
-}
-
-// A product that waits for memory admits its successor late. That one's prefetches then keep the
-// memory busy between the two kernels.
-bool streams(const Plan& plan, const Device& device) {
-  return plan.starts_early(device.sms) && plan.grid.k_blocks > plan.pieces_of_k() * plan.stages &&
-         knob("LEAD", 1) > 0;
-}
 
 // Fills in one operand's parameters and tensor maps.
 class OperandEncoder {
@@ -76,12 +63,11 @@ class OperandEncoder {
       operand_.policy = hopper::kEvictFirst;
     }
     operand_.early_k_blocks = plan_.starts_early(device.sms) ? kEarlyKBlocks : 0;
-    if (is_read_once && streams(plan_, device)) {
+    if (is_read_once && plan_.bridges_gap(device.sms)) {
       const double bytes = (1.0 * problem_.m + problem_.n) * problem_.k *
                            static_cast<double>(problem_.batches()) * element_bytes();
       const double early_bytes = std::clamp(bytes / 4, kFewestEarlyUs * device.memory_bytes_per_us,
-                                            kMostEarlyUs * device.memory_bytes_per_us) *
-                                 knob("PF", 1);
+                                            kMostEarlyUs * device.memory_bytes_per_us);
       operand_.early_k_blocks = static_cast<int>(std::min(early_bytes / bytes, 1.0) *
                                                  plan_.grid.k_blocks / plan_.pieces_of_k());
     }
@@ -141,11 +127,11 @@ void encode(const Launch& launch, const MappedTensor& a, const MappedTensor& b,
   params.column_step = plan.column_step();
   params.finishes_lightly = plan.finishes_lightly(epilogue);
   params.is_shallow = plan.is_shallow(problem);
-  params.admission_lead = streams(plan, queue.device())
-                              ? 1 + static_cast<int>(knob("LEAD", 1) * kAdmissionLeadUs *
-                                                     queue.device().memory_bytes_per_us /
-                                                     plan.blocks / plan.shared.stage_bytes)
-                              : 0;
+  params.admission_lead =
+      plan.bridges_gap(queue.device().sms)
+          ? 1 + static_cast<int>(kAdmissionLeadUs * queue.device().memory_bytes_per_us /
+                                 plan.blocks / plan.shared.stage_bytes)
+          : 0;
   params.partials = partials;
   params.epilogue = epilogue;
   params.epilogue.tiles_overlap = plan.overlap > 0;

@@ -71,6 +71,12 @@ struct Plan {
   // Whether the blocks find room beside those of an equal kernel that is still running.
   bool starts_early(int sms) const { return 2 * blocks <= sms * blocks_per_sm; }
 
+  // A Hopper kernel that streams its operands admits its successor late. That one's prefetches then
+  // keep the memory busy between the two kernels.
+  bool bridges_gap(int sms) const {
+    return starts_early(sms) && grid.k_blocks > pieces_of_k() * stages;
+  }
+
   int64_t partial_bytes() const {
     if (order.splits == 1) return 0;
     return split_tiles() * order.splits * cluster.tiles() * shape().tile_sum_bytes();

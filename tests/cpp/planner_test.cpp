@@ -10,7 +10,27 @@ namespace {
 
 constexpr Device kH100{
     132, 228 << 10, 50 << 20, 3.35e6, true, true, {0, 132, 66, 39, 30, 22, 17, 15, 15}};
-constexpr Device kA10{72, 100 << 10, 6 << 20, 0.6e6, false, false, {}};
+
+// A GPU that runs the portable kernels.
+constexpr Device portable(int capability, int sms, int shared_kib, int l2_mib,
+                          double bytes_per_us) {
+  return {.sms = sms,
+          .shared_bytes_per_sm = shared_kib << 10,
+          .l2_bytes = int64_t{l2_mib} << 20,
+          .memory_bytes_per_us = bytes_per_us,
+          .splitting_pays = splitting_pays_on(capability)};
+}
+
+constexpr Device kT4 = portable(75, 40, 64, 4, 0.32e6);
+constexpr Device kA100 = portable(80, 108, 164, 40, 2.04e6);
+constexpr Device kA10 = portable(86, 72, 100, 6, 0.6e6);
+constexpr Device kL40 = portable(89, 142, 100, 96, 0.86e6);
+constexpr Device kRtx4090 = portable(89, 128, 100, 72, 1.01e6);
+constexpr Device kB200 = portable(100, 148, 228, 126, 8e6);
+constexpr std::array kDevices{kH100, kT4, kA100, kA10, kL40, kRtx4090, kB200};
+
+constexpr std::array kDTypes{DType::kFloat16, DType::kBFloat16, DType::kFloat32, DType::kFloat64,
+                             DType::kInt8,    DType::kE4M3,     DType::kBits};
 
 alignas(kLineBytes) char memory[kLineBytes];
 
@@ -19,7 +39,14 @@ Problem linear(int m, int n, int k, DType dtype = DType::kBFloat16) {
   Problem problem{.m = m, .n = n, .k = k};
   problem.a = {memory, k, 1, 0, 0, dtype};
   problem.b = {memory, 1, k, 0, 0, dtype};
-  problem.out = {memory, n, 1, 0, 0, dtype == DType::kInt8 ? DType::kInt32 : dtype};
+  problem.out = {memory,
+                 n,
+                 1,
+                 0,
+                 0,
+                 problem.has_integer_epilogue() ? DType::kInt32
+                 : dtype == DType::kE4M3        ? DType::kBFloat16
+                                                : dtype};
   return problem;
 }
 
@@ -50,16 +77,40 @@ TEST(Planner, EveryCandidateFitsTheDevice) {
   const auto extent = [&] {
     return static_cast<int>(std::exp2(std::uniform_real_distribution<>(0, 14)(random)));
   };
-  for (int round = 0; round < 100; ++round) {
-    for (const DType dtype : {DType::kFloat16, DType::kFloat32, DType::kInt8}) {
+  for (int round = 0; round < 30; ++round) {
+    for (const DType dtype : kDTypes) {
       const Problem problem = linear(extent(), extent(), extent(), dtype);
-      for (const Device& device : {kH100, kA10}) {
+      for (const Device& device : kDevices) {
         const std::vector<Plan> plans = ranked_candidates(problem, device);
         ASSERT_FALSE(plans.empty());
         for (const Plan& candidate : plans) expect_runnable(candidate, device);
       }
     }
   }
+}
+
+TEST(Planner, LargeProductsShareTheirStagesOnEveryGpu) {
+  for (const Device& device : kDevices) {
+    for (const DType dtype : {DType::kFloat16, DType::kBFloat16, DType::kFloat32, DType::kInt8}) {
+      const Plan plan = only_plan(linear(4096, 4096, 4096, dtype), device);
+      EXPECT_GE(plan.shape().schedule, Schedule::kTiled) << describe(plan);
+    }
+  }
+}
+
+TEST(Planner, SplitsFloat32OnlyWhereTheTensorCoresAreFastEnough) {
+  const Problem problem = linear(4096, 4096, 4096, DType::kFloat32);
+  for (const Device& device : {kA100, kB200})
+    EXPECT_TRUE(only_plan(problem, device).shape().is_splitting());
+  for (const Device& device : {kT4, kA10, kL40, kRtx4090})
+    EXPECT_FALSE(only_plan(problem, device).shape().is_splitting());
+}
+
+TEST(Planner, ReadsTf32AlongItsRowsWithoutCopyingTheLargeOperand) {
+  Problem problem = linear(8192, 128, 4096, DType::kFloat32);
+  problem.tf32 = true;
+  problem.a = {memory, 1, problem.m};
+  EXPECT_EQ(only_plan(problem).a.repack, Repack::kNo);
 }
 
 TEST(Planner, ReadsAlignedOperandsInPlace) {

@@ -84,6 +84,12 @@ struct KernelShape {
     return element_bytes() > 1 && !(is_hopper() && arithmetic == Arithmetic::kTf32);
   }
 
+  // wgmma can take a TF32 `a` from registers too, though only two warpgroups hide the waits.
+  constexpr bool reads_any_major_of_a() const {
+    return reads_any_major() ||
+           (arithmetic == Arithmetic::kTf32 && schedule == Schedule::kCooperative);
+  }
+
   constexpr int sum_bytes() const {
     return arithmetic == Arithmetic::kInt8Wide || arithmetic == Arithmetic::kFloat64 ? 8 : 4;
   }

@@ -6,7 +6,7 @@
 namespace cutlass_ext::direct {
 
 template <class Config>
-__global__ void __launch_bounds__(kMaxThreads, 2)
+__global__ void __launch_bounds__(kMaxThreads, Config::kElementBytes < 8 ? 2 : 1)
     reduction_kernel(const __grid_constant__ ReductionParams params) {
   using Sum = typename Config::Sum;
   const Team team(params.teams);

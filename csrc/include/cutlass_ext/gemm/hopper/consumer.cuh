@@ -88,6 +88,10 @@ class Consumer {
     static_assert(!Config::kPromotes || (kSlabs == 1 && !kPingpong));
     const StageOffsets offsets{first_row_, params_.operands[1].stage_offset,
                                params_.operands[1].stage.major, params_.epilogue.m - tile.row};
+    if constexpr (Config::kArithmetic == Arithmetic::kTf32 && Config::kWarpgroupsPerTile > 1) {
+      if (params_.operands[0].stage.major == Major::kRows)
+        return transposing_loop<Config>(sums[0], pipeline, offsets, k_blocks);
+    }
     visit_form<Config::kArithmetic>(
         params_.operands[0], params_.operands[1], [&]<class Form>(Form) {
           if constexpr (Config::kPromotes) {

@@ -131,11 +131,10 @@ CUTLASS_EXT_DEVICE void gated_loop(float (&sums)[Config::kTileN / 2], Pipeline& 
   for (int half = 0; half < 2; ++half) {
     float total = row_sums[half] + __shfl_xor_sync(~0U, row_sums[half], 1);
     total += __shfl_xor_sync(~0U, total, 2);
-    const int own_row =
-        row + static_cast<int>(threadIdx.x) / kWarpSize % 4 * kFragmentRows + lane_row() + 8 * half;
-    if (lane_column() != 0 || own_row >= params.epilogue.m) continue;
+    const int summed_row = own_row(row) + 8 * half;
+    if (lane_column() != 0 || summed_row >= params.epilogue.m) continue;
     Config::Floats::visit(params.row_sums.dtype, [&]<class T>(T) {
-      *params.row_sums.at<T>({}, own_row, piece) = static_cast<T>(total);
+      *params.row_sums.at<T>({}, summed_row, piece) = static_cast<T>(total);
     });
   }
 }

@@ -10,7 +10,8 @@ namespace cutlass_ext::hopper {
 
 inline constexpr int kMaxStages = 32;
 inline constexpr int kPlaneSlots = 2;
-inline constexpr int kBarrierBytes = sizeof(uint64_t) * (2 * kMaxStages + kPlaneSlots);
+inline constexpr int kBarrierBytes =
+    (2 * kMaxStages + kPlaneSlots) * static_cast<int>(sizeof(uint64_t));
 inline constexpr int kSwizzleLines = 8;
 
 // Blocks along M share b, blocks along N share a, and blocks along K share a tile.

@@ -20,6 +20,11 @@ struct StageOffsets {
   int rows = 0;  // That are left of the result at the tile's first row.
 };
 
+// The upper of this thread's two rows, in a slab that begins at `first_row`.
+CUTLASS_EXT_DEVICE int own_row(int first_row) {
+  return first_row + static_cast<int>(threadIdx.x) / kWarpSize % 4 * kFragmentRows + lane_row();
+}
+
 // The bytes from one instruction's piece of K to the next: 32 along a line, or 16 whole lines.
 template <Major kMajor>
 inline constexpr int kStepBytes = kMajor == Major::kDepth ? 32 : 16 * kLineBytes;
@@ -65,6 +70,36 @@ CUTLASS_EXT_DEVICE void accumulating_loop(Sums<Config>& sums, Pipeline& pipeline
   pipeline.release(previous);
 }
 
+// wgmma reads TF32 from shared memory only along K, so an `a` that runs along its rows goes through
+// registers. One warpgroup fetches while the other multiplies.
+template <class Config>
+CUTLASS_EXT_DEVICE void transposing_loop(float (&sums)[Config::kTileN / 2], Pipeline& pipeline,
+                                         StageOffsets offsets, int k_blocks) {
+  const int row = own_row(offsets.first_row);
+#pragma unroll 1
+  for (int block = 0; block < k_blocks; ++block, pipeline.advance()) {
+    pipeline.wait_until_full();
+    uint32_t a[4][4];
+#pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const float* corner = float_at<Major::kRows>(pipeline.stage(), row + i % 2 * 8,
+                                                   arch::lane_index() % 4 + i / 2 % 2 * 4);
+      a[i / 4][i % 4] = __float_as_uint(corner[i / 4 * 8 * kFloatsPerLine]);
+    }
+    arch::pin(a);
+    const arch::MatrixDescriptor b(pipeline.stage() + offsets.b, kWarpgroupRows * kLineBytes);
+    arch::wgmma_fence();
+#pragma unroll
+    for (int step = 0; step < 4; ++step)
+      arch::wgmma<Tf32Form>(sums, a[step], b.at(step * kStepBytes<Major::kDepth>),
+                            block > 0 || step > 0);
+    arch::wgmma_commit();
+    arch::wgmma_wait<0>();
+    arch::pin(sums);
+    pipeline.release(pipeline.index());
+  }
+}
+
 // One stage of float32 `a` as bfloat16 planes, in the layout of wgmma's register operand.
 template <Major kMajor>
 struct SplitOperand {
@@ -74,11 +109,10 @@ struct SplitOperand {
   uint32_t planes[kFloat32Planes][kSteps][4];
 
   CUTLASS_EXT_DEVICE SplitOperand(const char* stage, int first_row) {
-    const int own_row =
-        first_row + static_cast<int>(threadIdx.x) / kWarpSize % 4 * kFragmentRows + lane_row();
+    const int row = own_row(first_row);
 #pragma unroll
     for (int i = 0; i < 4 * kSteps; ++i) {
-      const float2 pair = load_pair<kMajor>(stage, own_row + i % 2 * 8, lane_column() + i / 2 * 8);
+      const float2 pair = load_pair<kMajor>(stage, row + i % 2 * 8, lane_column() + i / 2 * 8);
       uint32_t parts[kFloat32Planes];
       split_float32(pair.x, pair.y, parts);
 #pragma unroll
@@ -110,8 +144,7 @@ struct SplitOperand {
 template <Major kMajorA, int kCount>
 CUTLASS_EXT_DEVICE float repair_stage(float (&sums)[kCount], const char* stage,
                                       StageOffsets offsets) {
-  const int row = offsets.first_row +
-                  static_cast<int>(threadIdx.x) / kWarpSize % 4 * kFragmentRows + lane_row();
+  const int row = own_row(offsets.first_row);
   float zeros[4] = {};
 #pragma unroll
   for (int i = 0; i < kCount; ++i) zeros[i % 4] = fmaf(sums[i], 0, zeros[i % 4]);

@@ -41,20 +41,35 @@ class Loader {
     }
   }
 
-  // Starts copying a part of the next stage, if any of K is `remaining`. Zeros follow its end.
-  template <int kPart = 0, int kParts = 1>
+  // How much of `depth` lies in stages of whole chunks, with all their rows and nothing to shift.
+  CUTLASS_EXT_DEVICE int plain_depth(int depth) const {
+    return operand_.is_aligned && rows_ == Stage::kRows ? max(depth - careful_depth_, 0) : 0;
+  }
+
+  // Starts copying the next stage, if any of K is `remaining`. Zeros follow its end.
   CUTLASS_EXT_DEVICE void load(char* stage, int remaining) {
     if (!has_lines()) return;
     const bool is_whole = remaining > careful_depth_;
-    if (kPart == 0 && !is_whole && remaining > 0) copy_exactly(stage, min(remaining, kDepth));
+    if (!is_whole && remaining > 0) copy_exactly(stage, min(remaining, kDepth));
+    if (is_whole && takes_spare_chunk()) {
+      const int pass = arch::unhoistable(own_chunk());
+      copy_whole_chunk(true, stage, pass, kChunks, (kChunks - pass) * kChunkBytes);
+    }
+#pragma unroll
+    for (int pass = 0; pass < kPasses; ++pass)
+      copy_whole_chunk(is_whole, stage, pass, own_chunk(), 0);
+    source_ += stage_stride();
+  }
+
+  // The same in parts, for a stage within plain_depth(). The last part moves on to the next stage.
+  template <int kPart, int kParts>
+  CUTLASS_EXT_DEVICE void load_plainly(char* stage, bool is_due) {
+    const char* source = arch::unhoistable(source_);
 #pragma unroll
     for (int pass = kPart; pass < kPasses; pass += kParts)
-      copy_whole_chunk(is_whole, stage, pass, own_chunk(), 0);
-    if (kPart == 0 && takes_spare_chunk()) {
-      const int pass = arch::unhoistable(own_chunk());
-      copy_whole_chunk(is_whole, stage, pass, kChunks, (kChunks - pass) * kChunkBytes);
-    }
-    if (kPart == kParts - 1) source_ += kAlongDepth ? kLineBytes : kDepth * pitch();
+      arch::copy_async_if(is_due, place_of(stage, pass, own_chunk()),
+                          source + pass * pass_stride());
+    if (kPart == kParts - 1) source_ = source + stage_stride();
   }
 
   // Called once this thread's copies into the stage have landed.
@@ -109,6 +124,10 @@ class Loader {
   }
 
   CUTLASS_EXT_DEVICE int64_t pitch() const { return operand_.lines.row_stride * Stage::kSize; }
+  CUTLASS_EXT_DEVICE int64_t pass_stride() const { return kLinesAtOnce * pitch(); }
+  CUTLASS_EXT_DEVICE int64_t stage_stride() const {
+    return kAlongDepth ? kLineBytes : kDepth * pitch();
+  }
   CUTLASS_EXT_DEVICE int lines(int depth) const { return kAlongDepth ? rows_ : depth; }
   CUTLASS_EXT_DEVICE int line_bytes(int depth) const {
     return (kAlongDepth ? depth : rows_) * Stage::kSize;
@@ -123,7 +142,7 @@ class Loader {
   }
 
   CUTLASS_EXT_DEVICE const char* own_source(int pass) const {
-    return source_ + pass * (kLinesAtOnce * pitch());
+    return source_ + pass * pass_stride();
   }
 
   // What a chunk holds beyond the tile's rows only reaches results that nobody stores.

@@ -38,11 +38,23 @@ class Ring {
     current_ = current_ == ahead() * kStageBytes ? 0 : current_ + kStageBytes;
   }
 
-  template <int kPart = 0, int kParts = 1>
   CUTLASS_EXT_DEVICE void load_ahead_of(int block) {
-    a_.template load<kPart, kParts>(shared_ + spent_, remaining(block) - ahead() * Config::kTileK);
-    b_.template load<kPart, kParts>(shared_ + spent_ + A::kBytes,
-                                    remaining(block) - ahead() * Config::kTileK);
+    a_.load(shared_ + spent_, remaining(block + ahead()));
+    b_.load(shared_ + spent_ + A::kBytes, remaining(block + ahead()));
+    arch::copy_async_commit();
+  }
+
+  // How many blocks, from the first, can be loaded without a check.
+  CUTLASS_EXT_DEVICE int plain_blocks() const {
+    if (params_.stages != kReadAheadStages) return 0;
+    return ceil_div(min(a_.plain_depth(depth_), b_.plain_depth(depth_)), Config::kTileK);
+  }
+
+  // A part of load_ahead_of(), for those blocks.
+  template <int kPart, int kParts>
+  CUTLASS_EXT_DEVICE void load_plainly(bool is_due) {
+    a_.template load_plainly<kPart, kParts>(shared_ + spent_, is_due);
+    b_.template load_plainly<kPart, kParts>(shared_ + spent_ + A::kBytes, is_due);
     if (kPart == kParts - 1) arch::copy_async_commit();
   }
 
@@ -70,8 +82,9 @@ class Ring {
 // meanwhile.
 template <class Config, class A, class B>
 CUTLASS_EXT_DEVICE void staggered_loop(Multiplier<Config>& multiplier, const Params& params,
-                                       Ring<Config, A, B>& ring, Origin tile) {
+                                       Ring<Config, A, B> ring, Origin tile) {
   const bool loads_last = ring.ahead() > 1 && arch::warp_index() >= kWarps / 2;
+  arch::await_previous_kernel();
 #pragma unroll 1
   for (int block = -ring.ahead(); block < 0 || ring.remaining(block) > 0; ++block) {
     ring.advance();
@@ -87,18 +100,26 @@ CUTLASS_EXT_DEVICE void staggered_loop(Multiplier<Config>& multiplier, const Par
   }
 }
 
-// Each step's operands are read during the step before, and the copies are spread between them.
+// Multiplies plain blocks without a branch. Each step's operands
+// are read during the step before, and the copies are spread between them.
 template <class Config, class A, class B>
 CUTLASS_EXT_DEVICE void read_ahead_loop(Multiplier<Config>& multiplier, const Params& params,
-                                        Ring<Config, A, B>& ring) {
+                                        Ring<Config, A, B> ring, int blocks) {
   static_assert(Multiplier<Config>::kSteps == 4);
-#pragma unroll 1
-  for (int block = -ring.ahead(); block < 0; ++block) {
+  constexpr int kAhead = kReadAheadStages - 1;
+
+  const auto take_next_stage = [&] {
     ring.advance();
-    ring.load_ahead_of(block);
+    arch::copy_async_wait<kAhead - 1>();
+    __syncthreads();
+  };
+  arch::await_previous_kernel();
+#pragma unroll 1
+  for (int block = 0; block < kAhead; ++block) {
+    ring.advance();
+    ring.template load_plainly<0, 1>(block < blocks);
   }
-  ring.advance();
-  ring.await(0);
+  take_next_stage();
   auto operands = multiplier.template read<A, B>(ring.current(), 0);
   const auto step = [&](int next, auto meanwhile) {
     const auto next_operands = multiplier.template read<A, B>(ring.current(), next);
@@ -107,12 +128,11 @@ CUTLASS_EXT_DEVICE void read_ahead_loop(Multiplier<Config>& multiplier, const Pa
     operands = next_operands;
   };
 #pragma unroll 1
-  for (int block = 0; ring.remaining(block) > 0; ++block) {
-    step(1, [&] { ring.template load_ahead_of<0, 3>(block); });
-    step(2, [&] { ring.template load_ahead_of<1, 3>(block); });
-    step(3, [&] { ring.template load_ahead_of<2, 3>(block); });
-    ring.advance();
-    ring.await(block + 1);
+  for (int left = blocks; left > 0; --left) {
+    step(1, [&] { ring.template load_plainly<0, 3>(left > kAhead); });
+    step(2, [&] { ring.template load_plainly<1, 3>(left > kAhead); });
+    step(3, [&] { ring.template load_plainly<2, 3>(left > kAhead); });
+    take_next_stage();
     step(0, [] {});
   }
 }
@@ -122,13 +142,21 @@ inline constexpr bool kReadsAhead = Geometry{Config::kShape}.reads_ahead();
 
 template <class Config, class A, class B>
 CUTLASS_EXT_DEVICE void main_loop(Multiplier<Config>& multiplier, const Params& params,
-                                  char* shared, Origin tile, const Work& work) {
-  Ring<Config, A, B> ring(params, shared, tile, work);
-  arch::await_previous_kernel();
+                                  char* shared, Origin tile, Work work) {
+  using Stages = Ring<Config, A, B>;
   if constexpr (kReadsAhead<Config>) {
-    read_ahead_loop(multiplier, params, ring);
+    // The ragged end goes first, so that nothing has to outlive the loop that needs every register.
+    const int plain = Stages(params, shared, tile, work).plain_blocks();
+    if (plain < work.k_blocks) {
+      const Work rest{work.tile, work.first_k_block + plain, work.k_blocks - plain};
+      staggered_loop(multiplier, params, Stages(params, shared, tile, rest), tile);
+      __syncthreads();
+    }
+    tile.row = arch::unhoistable(tile.row);
+    tile.column = arch::unhoistable(tile.column);
+    if (plain > 0) read_ahead_loop(multiplier, params, Stages(params, shared, tile, work), plain);
   } else {
-    staggered_loop(multiplier, params, ring, tile);
+    staggered_loop(multiplier, params, Stages(params, shared, tile, work), tile);
   }
 }
 

@@ -12,6 +12,7 @@ namespace cutlass_ext::tiled {
 inline constexpr int kWarps = 8;
 inline constexpr int kThreads = kWarps * kWarpSize;
 inline constexpr int kMaxStages = 5;
+inline constexpr int kReadAheadStages = 3;
 
 // The lines that the block copies at once, and the memory that they take.
 constexpr int pass_lines(PaddedStage stage) {
@@ -32,7 +33,8 @@ struct Geometry {
   // A warp's sums. Where they leave warps over, those take other steps of K.
   constexpr int warp_m() const { return area() > kWarps * 32 * 32 && !uses_fma() ? 64 : 32; }
   constexpr int warp_n() const {
-    return std::max(area() / kWarps / warp_m(), is_float32() ? 16 : std::min(shape.tile_n, 32));
+    return std::max(area() / kWarps / warp_m(),
+                    shape.element_bytes() == 8 || is_float32() ? 16 : std::min(shape.tile_n, 32));
   }
   constexpr int k_warps() const { return kWarps * warp_m() * warp_n() / area(); }
   // float32 has recent sums beside the totals, and needs as many registers again for its operands.
