@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 import torch
 
 import cutlass_ext  # noqa: F401 (registers the operators)
@@ -11,6 +12,9 @@ _ALL_KERNELS = torch.ops.cutlass_ext._kernel_names() if torch.cuda.is_available(
 GATED_KERNELS = [name for name in _ALL_KERNELS if "_gated_" in name]
 BINARY_KERNELS = [name for name in _ALL_KERNELS if "_binary_" in name]
 KERNELS = [name for name in _ALL_KERNELS if name not in GATED_KERNELS + BINARY_KERNELS]
+
+needs_hopper = pytest.mark.skipif(not GATED_KERNELS, reason="needs the Hopper kernels")
+HAS_TF32 = any("_tf32_" in name for name in KERNELS)
 
 # The longest K that the shallow kernels take.
 SHALLOW_K = 128

@@ -8,6 +8,7 @@ from benchmarks.accuracy import DISTRIBUTIONS, product_error
 
 import cutlass_ext
 from calls import call_on
+from kernel_table import HAS_TF32
 from operands import KINDS
 from reference import Reference
 
@@ -110,6 +111,7 @@ TF32_SWITCHES = {
 
 
 @pytest.mark.cuda
+@pytest.mark.skipif(not HAS_TF32, reason="needs TF32")
 @pytest.mark.parametrize("switch", TF32_SWITCHES)
 def test_tf32_follows_the_switch_on_every_call(switch):
     a, b = torch.randn(2, 1024, 1024, device="cuda")

@@ -9,7 +9,16 @@ import pytest
 import torch
 
 from calls import FULL_EPILOGUE, random_call
-from kernel_table import KERNELS, SHALLOW_K, WIDE_K, family_of, kinds_of, plans_of, variants
+from kernel_table import (
+    KERNELS,
+    SHALLOW_K,
+    WIDE_K,
+    family_of,
+    kinds_of,
+    needs_hopper,
+    plans_of,
+    variants,
+)
 from operands import LAYOUTS, moved
 
 pytestmark = pytest.mark.cuda
@@ -184,11 +193,10 @@ def test_kernel(kernel, scenario):
 
 def test_every_type_has_kernels_with_distinct_names():
     assert len(set(KERNELS)) == len(KERNELS)
-    assert {"f16", "bf16", "f32", "tf32", "int8", "int8wide", "fp8", "f64"} <= set(
-        map(family_of, KERNELS)
-    )
+    assert {"f16", "bf16", "f32", "int8", "int8wide", "fp8", "f64"} <= set(map(family_of, KERNELS))
 
 
+@needs_hopper
 def test_the_scenarios_reach_every_kind_of_plan():
     reached = variants(prepared(scenarios_of("bf16")["rc"])[1])
     assert any(plan["transposed"] for plan in reached)

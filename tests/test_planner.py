@@ -5,7 +5,7 @@ import torch
 
 import cutlass_ext
 from calls import random_call
-from kernel_table import family_of
+from kernel_table import HAS_TF32, family_of, needs_hopper
 from operands import KINDS, LAYOUTS, for_kinds
 
 pytestmark = pytest.mark.cuda
@@ -17,12 +17,13 @@ def test_explain_gives_the_plan_that_runs(device, kind):
     result = call.run()
     plans = call.plans(result)
     assert cutlass_ext.explain(**call.arguments) | {"index": 0} == plans[0]
-    assert family_of(plans[0]["kernel"]) == kind.name
+    assert family_of(plans[0]["kernel"]) == ("f32" if kind.tf32 and not HAS_TF32 else kind.name)
     assert torch.equal(call.run_into(torch.empty_like(result), plans[0]), result)
     estimates = [plan["estimated_us"] for plan in plans]
     assert estimates == sorted(estimates)
 
 
+@needs_hopper
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_only_an_unaligned_16_bit_operand_is_repacked(layout):
     call = random_call(KINDS["bf16"], "cuda", (2048, 2048, 2048), layout=layout)

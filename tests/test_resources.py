@@ -8,6 +8,7 @@ from torch import nn
 
 import cutlass_ext
 from calls import random_call
+from kernel_table import needs_hopper
 from operands import BF16, KINDS
 
 pytestmark = pytest.mark.cuda
@@ -23,7 +24,9 @@ def peak_bytes_of_a_step(model, input, weights):
 
 
 @pytest.mark.parametrize("activation", [nn.ReLU, nn.GELU])
-@pytest.mark.parametrize("shape", [(8192, 3072, 768), (4096, 4096, 4096)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(8192, 3072, 768), (4096, 4096, 4096), (65536, 512, 256)], ids=str
+)
 def test_peak_memory_is_no_higher_than_eager(activation, shape):
     m, n, k = shape
     options = {"device": "cuda", "dtype": BF16}
@@ -40,11 +43,10 @@ def carve_out():
     torch._C._set_sm_carveout_experimental(None)
 
 
+@needs_hopper
 @pytest.mark.parametrize("name", ["bf16", "f32", "int8"])
 def test_persistent_kernels_leave_the_carved_out_multiprocessors(name, carve_out):
     properties = torch.cuda.get_device_properties()
-    if properties.major != 9:
-        pytest.skip("only the Hopper kernels are persistent")
     call = random_call(KINDS[name], "cuda", (4096, 4096, 1024))
 
     def multiprocessors_used():

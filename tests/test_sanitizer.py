@@ -12,7 +12,7 @@ import functools
 import pytest
 import torch
 
-
+import cutlass_ext
 from calls import FULL_EPILOGUE, random_call
 from kernel_table import (
     GATED_KERNELS,
@@ -99,12 +99,18 @@ def test_unaligned_plain_with_each_store(kernel):
 @pytest.mark.parametrize("kernel", GATED_KERNELS)
 def test_gated(kernel):
     dtype = kinds_of(family_of(kernel))[0].a
-    grad, result, input = (torch.randn(300, width).to(dtype) for width in (136, 136, 264))
-    tensors = [tensor.cuda() for tensor in (grad, result, input)]
-    through = torch.empty_like(tensors[0])
-    index = gated_plans(kernel, tensors)[0]["index"]
-    torch.ops.cutlass_ext._gated_gemm(through, *tensors, dtype, index)
-    assert torch.equal(through.cpu(), grad * (result > 0))
+    shapes = (300, 136), (300, 264), (136, 264)
+    grad, input, weight = (torch.randn(shape).to(dtype).cuda() for shape in shapes)
+    result, mask = torch.ops.cutlass_ext._linear_with_mask(input, weight, None, 0)
+    index = gated_plans(kernel, (grad, mask, input))[0]["index"]
+    through, _, _ = torch.ops.cutlass_ext._gated_gemm(grad, mask, input, True, dtype, index)
+    assert torch.equal(through.cpu(), grad.cpu() * (result.cpu() > 0))
+
+
+@pytest.mark.parametrize("product", [cutlass_ext.gemm_int4, cutlass_ext.gemm_binary])
+def test_packed_rows_of_an_odd_length(product):
+    a, b = (torch.randint(256, (rows, 37), dtype=torch.uint8) for rows in (19, 21))
+    assert torch.equal(product(a.cuda(), b.cuda()).cpu(), product(a, b))
 
 
 @pytest.mark.parametrize("name", ["int8_scaled", "e4m3"])

@@ -32,7 +32,7 @@ target_link_libraries(cutlass_ext_ops PRIVATE cutlass_ext_headers c10 torch_cpu)
 target_link_options(cutlass_ext_ops PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
 
 if(CUTLASS_EXT_CUDA)
-  target_sources(cutlass_ext_ops PRIVATE cuda.cpp gated_gemm.cpp lowering.cpp packed_cuda.cpp)
+  target_sources(cutlass_ext_ops PRIVATE cuda.cpp relu_mask.cpp lowering.cpp packed_cuda.cpp)
   target_link_libraries(cutlass_ext_ops PRIVATE cutlass_ext_runtime c10_cuda torch_cuda)
 endif()
 

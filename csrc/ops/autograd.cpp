@@ -54,9 +54,27 @@ Tensor gemm(c10::DispatchKeySet keys, CUTLASS_EXT_GEMM_PARAMETERS, OptionalDType
       out_dtype);
 }
 
+// Whether backward could gate the weight's product with a mask of the ReLU.
+bool may_mask(const Arguments& args) {
+  const auto is_operand = [&](const Tensor& tensor) {
+    return is_plain(tensor) && tensor.is_contiguous() && tensor.numel() > 0 &&
+           tensor.scalar_type() == args.a.scalar_type();
+  };
+  return args.activation == Activation::kRelu && needs_gradient(args.b) &&
+         args.a.element_size() == 2 && args.a.dim() >= 2 && args.b.dim() == 2 &&
+         is_operand(args.a) && is_operand(args.b) && (!args.bias.defined() || is_plain(args.bias));
+}
+
 Tensor linear(c10::DispatchKeySet keys, CUTLASS_EXT_LINEAR_PARAMETERS) {
-  return differentiate<Linear, LinearWithPreactivation>(
-      keys, linear_arguments(CUTLASS_EXT_LINEAR_ARGUMENTS), {}, CUTLASS_EXT_LINEAR_ARGUMENTS);
+  const Arguments args = linear_arguments(CUTLASS_EXT_LINEAR_ARGUMENTS);
+  if (!may_mask(args) || !needs_derivatives(args, {})) {
+    return differentiate<Linear, LinearWithPreactivation>(keys, args, {},
+                                                          CUTLASS_EXT_LINEAR_ARGUMENTS);
+  }
+  const auto [result, mask] =
+      below_autograd<LinearWithMask>(keys, input, weight, bias, std::optional<int64_t>());
+  record_derivatives(args, {result, kAbsent}, mask);
+  return result;
 }
 
 // These two are differentiated again by the outer levels of nested torch.func transforms.

@@ -87,7 +87,10 @@ class GemmBackward : public torch::autograd::TraceableFunction {
   variable_list apply(variable_list&& grads) override {
     const std::lock_guard lock(mutex_);
     SavedTensors tensors = unpack();
-    if (is_last_call_) saved_[kSavedSlope].reset_data();
+    if (is_last_call_) {
+      saved_[kSavedSlope].reset_data();
+      saved_[kSavedMask].reset_data();
+    }
     return input_gradients(std::move(grads), std::move(tensors), settings_, wanted());
   }
 
@@ -112,7 +115,7 @@ class GemmBackward : public torch::autograd::TraceableFunction {
 
 }  // namespace
 
-void record_derivatives(const Arguments& args, const TensorPair& results) {
+void record_derivatives(const Arguments& args, const TensorPair& results, const Tensor& relu_mask) {
   const auto any_input = [&](auto predicate) {
     return predicate(args.a) || predicate(args.b) || predicate(args.c) || predicate(args.bias);
   };
@@ -126,7 +129,9 @@ void record_derivatives(const Arguments& args, const TensorPair& results) {
   }
   if (any_input(has_tangent)) set_tangents(args, results);
   // Last, so that it is saved with its history and its tangent.
-  if (node) node->save(kSavedSlope, slope_source(args.activation, results));
+  if (!node) return;
+  node->save(kSavedMask, relu_mask);
+  if (!relu_mask.defined()) node->save(kSavedSlope, slope_source(args.activation, results));
 }
 
 }  // namespace cutlass_ext::ops

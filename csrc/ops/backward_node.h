@@ -6,7 +6,8 @@
 namespace cutlass_ext::ops {
 
 // Makes `results` (the result and the pre-activation, which may be absent) differentiable in
-// whichever modes the arguments ask for.
-void record_derivatives(const Arguments& args, const TensorPair& results);
+// whichever modes the arguments ask for. With a mask, the result itself is not kept.
+void record_derivatives(const Arguments& args, const TensorPair& results,
+                        const Tensor& relu_mask = kAbsent);
 
 }  // namespace cutlass_ext::ops

@@ -14,11 +14,7 @@ namespace {
 
 static_assert(kMaxPieceBytes + runtime::kMaxScratchBytes < int64_t{1} << 30);
 
-struct CudaBackend {
-  static Tensor empty(c10::SymIntArrayRef sizes, at::ScalarType dtype, at::Device device) {
-    return at::detail::empty_cuda(c10::asIntArrayRefUnchecked(sizes), dtype, device, std::nullopt);
-  }
-
+struct CudaBackend : CudaMemory {
   static void run(const Call& call, std::optional<int64_t> candidate = {}) {
     if (call.out.is_complex()) {
       return multiply_complex(call, [&](const Call& real) { run(real, candidate); });

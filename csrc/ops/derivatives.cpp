@@ -1,7 +1,7 @@
 #include "ops/derivatives.h"
 
-#include <ATen/CachedTensorUtils.h>
-#include <ATen/TensorSubclassLikeUtils.h>
+#include <ATen/ops/arange.h>
+#include <ATen/ops/pow.h>
 
 #include "ops/matrix_form.h"
 #include "ops/operators.h"
@@ -101,45 +101,32 @@ TensorPair epilogue_gradients(at::TensorList grads, const Tensor& slope, MatrixF
   return {activation == Activation::kNone ? grad : through, bias_dtype ? grad_bias : kAbsent};
 }
 
-// Whether the tensor is just its memory: nothing traces, batches or differentiates its uses.
-bool is_plain(const Tensor& tensor) {
-  return tensor.defined() && !at::isTensorSubclassLike(tensor) && !is_differentiated(tensor) &&
-         tensor.is_cuda() && !tensor.is_neg() && !tensor._is_zerotensor() &&
-         tensor.is_contiguous() && tensor.numel() > 0;
+// Positive where the gradient passes, in the shape and dtype of `grad`.
+Tensor unpacked_mask(const Tensor& mask, const Tensor& grad) {
+  const c10::SymInt down = mask.sym_size(0), across = mask.sym_size(1), columns = grad.sym_size(-1);
+  const Tensor bits = at::pow(2, at::arange(8, mask.options()));
+  return mask.unsqueeze(-1)
+      .bitwise_and(bits)
+      .view_symint({down, across, 4, 4, 8, 2, 4, 2})
+      .permute({0, 2, 7, 3, 5, 1, 6, 4})
+      .reshape_symint({down * ReluMask::kBlockRows, across * ReluMask::kBlockColumns})
+      .narrow_symint(0, 0, grad.sym_numel() / columns)
+      .narrow_symint(1, 0, columns)
+      .to(grad.scalar_type())
+      .reshape_symint(grad.sym_sizes());
 }
 
-// Behind a ReLU, the product for a layer's weight can give the epilogue's gradients too. If that is
-// the faster way, this fills in those of `b` and the bias, and turns `grad` into the
-// pre-activation's.
-bool gate_in_product(Tensor& grad, const SavedTensors& saved, const BackwardSettings& settings,
-                     std::array<bool, kInputCount> wanted, std::vector<Tensor>& gradients) {
-  const bool is_layer =
-      settings.activation == Activation::kRelu && settings.a.dimensions >= 2 &&
-      settings.b.dimensions == 2 && settings.b.column_major != settings.b_is_transposed &&
-      equals(settings.alpha, 1) && !saved[kSavedScaleA].defined() && !saved[kSavedScaleB].defined();
-  if (!is_layer || !wanted[kInputB] || !is_plain(grad) || !is_plain(saved[kSavedSlope]) ||
-      !is_plain(saved[kSavedA]))
-    return false;
-
-  // As in autograd's own accumulation, a gradient that nothing else refers to may be overwritten.
-  const bool is_spare =
-      at::caching::adjusted_use_count(grad) == 1 && grad.storage().use_count() == 1;
+// Gives the gradients of the pre-activation, the weight and the bias from one product.
+Tensor gated_gradients(const Tensor& grad, const SavedTensors& saved,
+                       const BackwardSettings& settings, std::array<bool, kInputCount> wanted,
+                       std::vector<Tensor>& gradients) {
   const at::AutoDispatchBelowADInplaceOrView below_autograd;
-  const auto rows = [](const Tensor& tensor) {
-    return tensor.dim() == 2 ? tensor : tensor.view({-1, tensor.size(-1)});
-  };
-  const Tensor grad_rows = rows(grad), result = rows(saved[kSavedSlope]),
-               input = rows(saved[kSavedA]);
-  if (!ShouldGate::handle().call(grad_rows, result, input)) return false;
-
-  const bool is_needed = wanted[kInputA] || wanted[kInputC];
-  if (is_needed && !is_spare) grad = grad.new_empty(grad.sizes());
-  const auto [grad_weight, grad_bias] = GatedGemm::handle().call(
-      is_needed ? OptionalTensor(rows(grad)) : std::nullopt, grad_rows, result, input,
+  const auto [through, grad_weight, grad_bias] = GatedGemm::handle().call(
+      grad, saved[kSavedMask], saved[kSavedA], wanted[kInputA],
       wanted[kInputBias] ? settings.bias_dtype : std::nullopt, std::nullopt);
-  gradients[kInputB] = settings.b.column_major ? transposed(grad_weight) : grad_weight;
+  gradients[kInputB] = grad_weight;
   if (wanted[kInputBias]) gradients[kInputBias] = grad_bias;
-  return true;
+  return through;
 }
 
 Tensor tangent_of(const Tensor& tensor) {
@@ -181,10 +168,13 @@ std::vector<Tensor> input_gradients(std::vector<Tensor> grads, SavedTensors save
   const MatrixForm form{settings.a.dimensions == 1, settings.b.dimensions == 1};
   std::vector<Tensor> gradients(kInputCount);
   Tensor grad;
-  if (grads.size() == 1 && gate_in_product(grads[0], saved, settings, wanted, gradients)) {
-    grad = grads[0];
+  const bool is_masked = saved[kSavedMask].defined() && grads[0].defined();
+  if (is_masked && wanted[kInputB] && !at::GradMode::is_enabled() && is_plain(grads[0]) &&
+      is_plain(saved[kSavedA])) {
+    grad = gated_gradients(grads[0], saved, settings, wanted, gradients);
     wanted[kInputB] = false;
   } else {
+    if (is_masked) saved[kSavedSlope] = unpacked_mask(saved[kSavedMask], grads[0]);
     std::tie(grad, gradients[kInputBias]) =
         epilogue_gradients(grads, saved[kSavedSlope], form, settings.activation,
                            wanted[kInputBias] ? settings.bias_dtype : std::nullopt);
@@ -192,6 +182,7 @@ std::vector<Tensor> input_gradients(std::vector<Tensor> grads, SavedTensors save
   if (!grad.defined()) return gradients;
   grads.clear();
   saved[kSavedSlope].reset();
+  saved[kSavedMask].reset();
 
   // The engine sums a gradient over the dimensions of `c` that were broadcast.
   if (wanted[kInputC]) {

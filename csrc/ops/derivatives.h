@@ -8,8 +8,16 @@ namespace cutlass_ext::ops {
 // The differentiable inputs, in the order of their gradients.
 enum Input : uint8_t { kInputA, kInputB, kInputC, kInputBias, kInputCount };
 
-// The tensors that backward may read.
-enum Saved : uint8_t { kSavedA, kSavedB, kSavedScaleA, kSavedScaleB, kSavedSlope, kSavedCount };
+// The tensors that backward may read. A ReluMask stands in for the slope's source.
+enum Saved : uint8_t {
+  kSavedA,
+  kSavedB,
+  kSavedScaleA,
+  kSavedScaleB,
+  kSavedSlope,
+  kSavedMask,
+  kSavedCount
+};
 using SavedTensors = std::array<Tensor, kSavedCount>;
 
 // What an operand's gradient needs to know of it, so that the operand itself need not be kept.

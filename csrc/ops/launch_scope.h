@@ -2,12 +2,20 @@
 #pragma once
 
 #include <ATen/Context.h>
+#include <ATen/core/Tensor.h>
+#include <ATen/cuda/EmptyTensor.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAGuard.h>
 
 #include "runtime/gemm.h"
 
 namespace cutlass_ext::ops {
+
+struct CudaMemory {
+  static at::Tensor empty(c10::SymIntArrayRef sizes, at::ScalarType dtype, at::Device device) {
+    return at::detail::empty_cuda(c10::asIntArrayRefUnchecked(sizes), dtype, device, std::nullopt);
+  }
+};
 
 // Makes a device current and holds the scratch memory until the launches are enqueued.
 class LaunchScope {

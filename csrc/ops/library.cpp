@@ -31,15 +31,19 @@ TORCH_LIBRARY(cutlass_ext, library) {
   define(
       "_activation_backward(Tensor grad, Tensor? saved, str activation, ScalarType? bias_dtype) "
       "-> (Tensor, Tensor)");
-  const std::string gated = "Tensor grad, Tensor result, Tensor input";
-  define("_should_gate(" + gated + ") -> bool");
-  define("_gated_gemm(Tensor(a!)? through, " + gated +
-         ", ScalarType? bias_dtype, int? candidate=None) -> (Tensor, Tensor)");
+  define(
+      "_linear_with_mask(Tensor input, Tensor weight, Tensor? bias, int? candidate=None) -> "
+      "(Tensor, Tensor)");
+  const std::string gated = "Tensor grad, Tensor mask, Tensor input";
+  define("_gated_gemm(" + gated +
+         ", bool keeps_through, ScalarType? bias_dtype, int? candidate=None) -> (Tensor, Tensor, "
+         "Tensor)");
 
   // For inspection, tests and tuning. Plans are JSON objects; `candidate` indexes `_plans`.
   define("_explain(" + gemm_with_dtype + ", Tensor? out=None) -> str");
   define("_plans(Tensor out, " + gemm + ") -> str[]");
   define("_gemm_with_plan(Tensor(a!) out, " + gemm + ", int candidate) -> ()");
   define("_gated_plans(" + gated + ") -> str[]");
+  define("_binary_with_plan(Tensor a, Tensor b, int candidate) -> (str[], Tensor)");
   define("_kernel_names() -> str[]");
 }

@@ -1,6 +1,7 @@
 // Handles for calling the operators through the dispatcher.
 #pragma once
 
+#include <ATen/TensorSubclassLikeUtils.h>
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 
@@ -36,11 +37,13 @@ using LinearWithPreactivation =
 using ActivationBackward =
     Operator<"cutlass_ext::_activation_backward",
              TensorPair(const Tensor&, const OptionalTensor&, std::string_view, OptionalDType)>;
-using ShouldGate =
-    Operator<"cutlass_ext::_should_gate", bool(const Tensor&, const Tensor&, const Tensor&)>;
-using GatedGemm = Operator<"cutlass_ext::_gated_gemm",
-                           TensorPair(const OptionalTensor&, const Tensor&, const Tensor&,
-                                      const Tensor&, OptionalDType, std::optional<int64_t>)>;
+using LinearWithMask = Operator<"cutlass_ext::_linear_with_mask",
+                                TensorPair(const Tensor&, const Tensor&, const OptionalTensor&,
+                                           std::optional<int64_t>)>;
+using GatedGemm =
+    Operator<"cutlass_ext::_gated_gemm",
+             std::tuple<Tensor, Tensor, Tensor>(const Tensor&, const Tensor&, const Tensor&, bool,
+                                                OptionalDType, std::optional<int64_t>)>;
 using Explain =
     Operator<"cutlass_ext::_explain",
              std::string(CUTLASS_EXT_GEMM_PARAMETERS, OptionalDType, const OptionalTensor&)>;
@@ -62,6 +65,12 @@ inline bool has_tangent(const Tensor& tensor) {
 
 inline bool needs_gradient(const Tensor& tensor) {
   return tensor.defined() && tensor.requires_grad() && at::GradMode::is_enabled();
+}
+
+// Whether the tensor is just its memory on a GPU: nothing traces, batches or reinterprets its uses.
+inline bool is_plain(const Tensor& tensor) {
+  return tensor.defined() && tensor.is_cuda() && !at::isTensorSubclassLike(tensor) &&
+         !tensor.is_neg() && !tensor._is_zerotensor() && !has_tangent(tensor);
 }
 
 // In either mode of automatic differentiation.

@@ -1,5 +1,6 @@
 // The packed operators on CUDA tensors.
 #include "ops/launch_scope.h"
+#include "ops/operators.h"
 #include "ops/packed.h"
 #include "ops/pieces.h"
 #include "runtime/packed.h"
@@ -59,8 +60,25 @@ struct PackedOnCuda {
   }
 };
 
+// For tests: the plans of `op="and"`, and the result of one of them.
+std::tuple<std::vector<std::string>, Tensor> binary_with_plan(const Tensor& a, const Tensor& b,
+                                                              int64_t candidate) {
+  const Tensor out = Operator<"cutlass_ext::gemm_binary",
+                              Tensor(const Tensor&, const Tensor&, std::string_view)>::handle()
+                         .call(a, b, "and")
+                         .fill_(-1);
+  TORCH_CHECK(out.numel() > 0, "cutlass_ext: an empty product has no plans");
+  const Problem problem = bit_problem({a, b.t(), out});
+  LaunchScope scope(out.device());
+  runtime::gemm(problem, scope.context(), candidate);
+  return {runtime::describe_candidates(problem, scope.context()), out};
+}
+
 }  // namespace
 
-TORCH_LIBRARY_IMPL(cutlass_ext, CUDA, library) { PackedKernels<PackedOnCuda>::add_to(library); }
+TORCH_LIBRARY_IMPL(cutlass_ext, CUDA, library) {
+  PackedKernels<PackedOnCuda>::add_to(library);
+  library.impl("_binary_with_plan", TORCH_FN(binary_with_plan));
+}
 
 }  // namespace cutlass_ext::ops

@@ -12,17 +12,16 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr int kDeepestInt32Sum = INT32_MAX / (128 * 128);
 constexpr int kResidentDirectWarps = 16;  // What the registers of a multiprocessor allow.
 
-Arithmetic arithmetic_of(const Problem& problem) {
+Arithmetic arithmetic_of(const Problem& problem, const Device& device) {
   switch (problem.a.dtype) {
     case DType::kFloat16:
       return Arithmetic::kFloat16;
     case DType::kBFloat16:
       return Arithmetic::kBFloat16;
     case DType::kFloat32:
-      return problem.tf32 ? Arithmetic::kTf32 : Arithmetic::kFloat32;
+      return problem.tf32 && device.has_tf32 ? Arithmetic::kTf32 : Arithmetic::kFloat32;
     case DType::kInt8:
       return problem.k > kDeepestInt32Sum && problem.out.dtype != DType::kInt32
                  ? Arithmetic::kInt8Wide
@@ -39,7 +38,8 @@ Arithmetic arithmetic_of(const Problem& problem) {
 // How a kernel with shared stages gets at an operand.
 OperandPlan plan_operand(const Operand& operand, bool is_b, const Problem& problem,
                          const KernelShape& shape) {
-  const bool reads_any_major = is_b ? shape.reads_any_major() : shape.reads_any_major_of_a();
+  const bool reads_any_major =
+      shape.reads_any_major() || (!is_b && shape.transposes_a_in_registers());
   const std::optional<Major> major = operand.major();
   OperandPlan plan;
   if (is_b && shape.reads_planes()) {
@@ -80,20 +80,20 @@ void Enumerator::add_kernel(int kernel) {
   plan_ = {};
   plan_.kernel = kernel;
   plan_.transposed = transposed_;
-  if (shape().is_gated() != bool{problem_.gate.result} || (shape().is_gated() && transposed_))
-    return;
+  if (!runs_on(shape(), device_) || shape().is_gated() != bool{problem_.gate.mask}) return;
+  if (problem_.relu_mask && !shape().writes_masks()) return;
+  if ((problem_.relu_mask || problem_.gate.mask) && transposed_) return;
   if (shape().schedule == Schedule::kThin) return add_thin();
   if (shape().schedule == Schedule::kShallow) return add_shallow();
   if (shape().schedule == Schedule::kDirect) return add_direct();
   if (problem_.k == 0) return;
   if (shape().schedule == Schedule::kTiled) return add_tiled();
-  if (!device_.runs_hopper_kernels) return;
+
   // Only float32 and TF32 treat their operands differently enough to gain from writing across the
   // grain.
   const bool writes_across = problem_.out.row_stride == 1 && problem_.out.column_stride > 1;
   if (shape().splits_float32() || !writes_across ||
-      (shape().reads_any_major_of_a() != shape().reads_any_major() &&
-       problem_.operand_a().major() == Major::kRows))
+      (shape().transposes_a_in_registers() && problem_.operand_a().major() == Major::kRows))
     add_hopper();
 }
 
@@ -139,7 +139,7 @@ bool Enumerator::plan_operands() {
 }
 
 void Enumerator::add_tiled() {
-  if ((shape().is_splitting() && !device_.splitting_pays) || !plan_operands()) return;
+  if (!plan_operands()) return;
   cover({});
   const int tiles = static_cast<int>(plan_.grid.tiles());
   const int most_blocks = tiled::Geometry{shape()}.max_blocks_per_sm();
@@ -168,8 +168,7 @@ void Enumerator::add_tiled_stages() {
   for (int blocks = geometry.max_blocks_per_sm(); blocks > 0; --blocks) {
     const int budget = device_.shared_budget(blocks);
     plan_.blocks_per_sm = blocks;
-    plan_.stages = std::min({budget / stage_bytes, k_blocks + 1,
-                             geometry.reads_ahead() ? tiled::kReadAheadStages : tiled::kMaxStages});
+    plan_.stages = std::min({budget / stage_bytes, k_blocks + 1, geometry.max_stages()});
     plan_.shared_bytes = std::max(
         (geometry.reads_ahead() ? plan_.stages : std::min(plan_.stages, k_blocks)) * stage_bytes,
         geometry.finish_bytes());
@@ -200,9 +199,7 @@ void Enumerator::add_direct() {
 }
 
 void Enumerator::add_direct_block() {
-  const int element_bytes = shape().element_bytes();
-  const int stage_bytes = PaddedStage::of(plan_.a.major, shape().tile_m, element_bytes).bytes() +
-                          PaddedStage::of(plan_.b.major, shape().tile_n, element_bytes).bytes();
+  const int stage_bytes = direct::Stage::of(shape(), plan_.a.major, plan_.b.major).bytes;
   plan_.stages = plan_.grid.k_blocks > plan_.order.splits * plan_.team_size ? 2 : 1;
 
   const int lone_warps = plan_.items() > int64_t{device_.sms} * kResidentDirectWarps ? 4 : 1;
@@ -250,9 +247,22 @@ void Enumerator::add_thin() {
   }
 }
 
+bool runs_on(const KernelShape& shape, const Device& device) {
+  if (shape.is_hopper()) return device.runs_hopper_kernels;
+  // Before TF32 there was no bfloat16 either, which splitting needs.
+  const bool splits_briefly =
+      shape.schedule == Schedule::kShallow && shape.arithmetic == Arithmetic::kFloat32;
+  if ((shape.arithmetic == Arithmetic::kTf32 || splits_briefly) && !device.has_tf32) return false;
+  if (shape.schedule != Schedule::kTiled) return true;
+  const tiled::Geometry geometry{shape};
+  return (!shape.is_splitting() || device.splitting_pays) &&
+         std::max(2 * geometry.stage_bytes(Major::kDepth, Major::kDepth),
+                  geometry.finish_bytes()) <= device.shared_budget(1);
+}
+
 void for_each_candidate(const Problem& problem, const Device& device,
                         const std::function<void(const Plan&)>& visit) {
-  const Arithmetic arithmetic = arithmetic_of(problem);
+  const Arithmetic arithmetic = arithmetic_of(problem, device);
   for (const bool transposed : {false, true}) {
     const Problem oriented = transposed ? problem.transposed() : problem;
     Enumerator enumerator(oriented, transposed, device, visit);

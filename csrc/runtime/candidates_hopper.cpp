@@ -31,10 +31,11 @@ bool can_gate(const Problem& problem, const Plan& plan) {
   const auto is_aligned = [&](const TensorView& view) {
     return !view || Operand{view, problem.m, problem.k}.is_aligned(Major::kRows);
   };
-  return is_aligned(problem.a) && is_aligned(problem.gate.result) &&
-         is_aligned(problem.gate.gated_a) && plan.a.major == Major::kRows &&
-         plan.b.major == Major::kRows && plan.b.repack == Repack::kNo && problem.batches() == 1 &&
-         problem.m * size_of(problem.a.dtype) % kChunkBytes == 0 && !plan.is_shallow(problem);
+  return is_aligned(problem.a) && is_aligned(problem.gate.gated_a) &&
+         plan.a.major == Major::kRows && plan.b.major == Major::kRows &&
+         plan.b.repack == Repack::kNo && problem.batches() == 1 &&
+         int64_t{problem.m} * size_of(problem.a.dtype) % kChunkBytes == 0 &&
+         !plan.is_shallow(problem);
 }
 
 }  // namespace
@@ -49,7 +50,7 @@ void Enumerator::add_hopper() {
   plan_.store = has_tma ? Store::kTma : Store::kPanels;
   add_hopper_clusters();
   if ((has_tma && !splits_sectors(problem_)) || !EpilogueParams(problem_).is_light ||
-      shape().is_gated())
+      shape().is_gated() || problem_.relu_mask)
     return;
   plan_.store = Store::kStream;
   add_hopper_clusters();
@@ -110,6 +111,7 @@ void Enumerator::add_hopper_splits() {
   if (tail == 0 || !can_split() || shape().schedule == Schedule::kPingpong) return;
   // Every row's sum must have the same number of pieces.
   if (shape().is_gated() && tiles > wave) return;
+  if (problem_.relu_mask) return;  // The reduction kernel writes no masks.
   const int most = std::min(wave / tail, plan_.grid.k_blocks / (2 * parts));
   if (most > 1) add(tiles - tail, most);
   if (most > 3) add(tiles - tail, most / 2);

@@ -6,36 +6,36 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kDirectLaunchUs = 1.16;
-constexpr double kDirectUsPerBlock = 0.00036;
-constexpr double kDirectLateStartUs = 0.149;
+constexpr double kDirectLaunchUs = 1.21;
+constexpr double kDirectUsPerBlock = 0.000229;
+constexpr double kDirectLateStartUs = 0.0832;
 
-constexpr double kSetupInstructions = 104;
-constexpr double kCopyInstructionsPerLine = 7.97;
-constexpr double kShiftedCopyInstructions = 91.2;
+constexpr double kSetupInstructions = 58.2;
+constexpr double kCopyInstructionsPerLine = 4.76;
+constexpr double kShiftedCopyInstructions = 66.6;
 constexpr double kGatherInstructionsPerElement = 0.5;
-constexpr double kStepInstructions = 76.4;
-constexpr double kReadInstructionsPerRow = 1.09;
-constexpr double kShiftedReadInstructionsPerRow = 0.875;  // For each element of a word.
-constexpr double kTransposedReadInstructionsPerRow = 0.599;
-constexpr double kMmaInstructionsPerSum = 0.0309;
-constexpr double kFmaInstructionsPerSum = 0.187;
-constexpr double kFmaReadCost = 0.407;
-constexpr double kSlabInstructions = 126;
-constexpr double kStoreInstructionsPerColumn = 0.69;
-constexpr double kDrainInstructionsPerColumn = 5.9;
-constexpr double kScatterInstructionsPerColumn = 2.14;
-constexpr double kIntegerInstructionsPerColumn = 1.79;
-constexpr double kTermInstructions = 103;
-constexpr double kMemberInstructions = 23.8;
+constexpr double kStepInstructions = 89.7;
+constexpr double kReadInstructionsPerRow = 2.37;
+constexpr double kShiftedReadInstructionsPerRow = 1.31;  // For each element of a word.
+constexpr double kTransposedReadInstructionsPerRow = 1.17;
+constexpr double kMmaInstructionsPerSum = 0.0289;
+constexpr double kFmaInstructionsPerSum = 0.192;
+constexpr double kFmaReadCost = 0.189;
+constexpr double kSlabInstructions = 109;
+constexpr double kStoreInstructionsPerColumn = 0.591;
+constexpr double kDrainInstructionsPerColumn = 5.65;
+constexpr double kScatterInstructionsPerColumn = 2.73;
+constexpr double kIntegerInstructionsPerColumn = 1.03;
+constexpr double kTermInstructions = 104;
+constexpr double kMemberInstructions = 28.3;
 
-constexpr double kCyclesPerInstruction = 2.11;  // Of a warp that has a scheduler to itself.
-constexpr double kIssueCycles = 0.32;           // Of a multiprocessor, for each instruction.
-constexpr double kRoundLatencyCycles = 358;
-constexpr double kDirectL2BytesPerCycle = 105;  // Of a multiprocessor.
-constexpr double kLineOverheadBytes = 213;
-constexpr double kDirectMemoryCost = 1.93;
-constexpr double kShortLineMemoryCost = 0.553;  // More, where lines are shorter than a cache line.
+constexpr double kCyclesPerInstruction = 2.12;  // Of a warp that has a scheduler to itself.
+constexpr double kIssueCycles = 0.349;           // Of a multiprocessor, for each instruction.
+constexpr double kRoundLatencyCycles = 499;
+constexpr double kDirectL2BytesPerCycle = 135;  // Of a multiprocessor.
+constexpr double kLineOverheadBytes = 157;
+constexpr double kDirectMemoryCost = 1.52;
+constexpr double kShortLineMemoryCost = 0.239;  // More, where lines are shorter than a cache line.
 
 struct OperandCost {
   double copy = 0;  // Instructions a round.

@@ -7,82 +7,81 @@ namespace cutlass_ext::runtime {
 namespace {
 
 // Once a launch. A start is late if the blocks find no room beside the previous kernel's.
-constexpr double kLaunchUs = 0.791;
-constexpr double kLateStartUs = 0.18;
+constexpr double kLaunchUs = 0.764;
+constexpr double kLateStartUs = 0.365;
 
-constexpr double kSquareClusterUs = 0.308;
-constexpr double kCrowdedClusterUs = 0.153;  // Clusters of half-size blocks do not spread evenly.
-constexpr double kUsPerBlock = 0.00588;
-constexpr double kBridgedUs = 1.17;
-constexpr double kBridgedShare = 0.229;  // Of the time for memory.
-constexpr double kClearUsPerStage = 0.126;
-constexpr double kExchangeUsPerPart = 0.189;
-constexpr double kExchangeBytesPerUs = 26600;
+constexpr double kSquareClusterUs = 0.174;
+constexpr double kCrowdedClusterUs = 0.0397;  // Clusters of half-size blocks do not spread evenly.
+constexpr double kUsPerBlock = 0.00311;
+constexpr double kBridgedUs = 0.448;
+constexpr double kBridgedShare = 0.252;  // Of the time for memory.
+constexpr double kClearUsPerStage = 0.214;
+constexpr double kExchangeUsPerPart = 0.227;
+constexpr double kExchangeBytesPerUs = 26800;
 
 // For each stage.
-constexpr double kStageCycles = 187;
-constexpr double kLoadLatencyCycles = 1820;
-constexpr double kMulticastLatencyCycles = 112;
-constexpr double kLineCycles = 0.113;
-constexpr double kSplitCycles = 564;
-constexpr double kSplitterCyclesPerColumn = 7.87;
-constexpr double kSplitterTensorCost = 1.8;
-constexpr double kSplitterStartUsPerColumn = 0.00359;
-constexpr double kPromotionCycles = 98.7;
-constexpr double kPromotionCyclesPerColumn = 1.35;
+constexpr double kStageCycles = 196;
+constexpr double kLoadLatencyCycles = 1910;
+constexpr double kMulticastLatencyCycles = 56.2;
+constexpr double kLineCycles = 0.0766;
+constexpr double kSplitCycles = 556;
+constexpr double kSplitterCyclesPerColumn = 8.42;
+constexpr double kSplitterTensorCost = 1.72;
+constexpr double kSplitterStartUsPerColumn = 0.00198;
+constexpr double kPromotionCycles = 181;
+constexpr double kPromotionCyclesPerColumn = 0.76;
 constexpr double kTransposingCycles = 450;
-constexpr double kTensorCost = 1.07;
-constexpr double kGatedCycles = 280;  // Of shared memory.
-constexpr double kGatedCyclesPerColumn = 1.6;
+constexpr double kTensorCost = 1.1;
+constexpr double kGatedCycles = 480;
 
 // What a multiprocessor takes in a cycle. Loads that neighbouring blocks repeat are coalesced.
-constexpr double kSquareMulticastBytes = 86.2;
-constexpr double kMulticastBytes = 69;
-constexpr double kCoalescedBytes = 182;
-constexpr double kLoneBytes = 39.2;
-constexpr double kCoalescedBytesInCluster = 142;
-constexpr double kLoneBytesInCluster = 52.1;
+constexpr double kSquareMulticastBytes = 78.6;
+constexpr double kMulticastBytes = 54.9;
+constexpr double kCoalescedBytes = 533;
+constexpr double kLoneBytes = 46.7;
+constexpr double kCoalescedBytesInCluster = 141;
+constexpr double kLoneBytesInCluster = 54.1;
 // What L2 gives each multiprocessor in a cycle, when all of them load.
-constexpr double kL2Bytes = 49.6;
-constexpr double kL2BytesInCluster = 52.3;
+constexpr double kL2Bytes = 46.1;
+constexpr double kL2BytesInCluster = 84.3;
 
 // Surcharges, as shares. Pairs that share rows of `a` take in their loads more slowly.
-constexpr double kSharedRowsCost = 0.0731;
+constexpr double kSharedRowsCost = 0.0826;
 
-constexpr double kStraddlingCost = 0.119;
-constexpr double kCoalescedRereadCost = 1.34;
-constexpr double kLoneRereadCost = 0.385;
+constexpr double kStraddlingCost = 0.0949;
+constexpr double kCoalescedRereadCost = 1.63;
+constexpr double kLoneRereadCost = 0.549;
 
-constexpr double kNarrowStoreCost = 0.108;
-constexpr double kCrowdedStoreCost = 0.0884;
-constexpr double kNarrowLoadCost = 0.0197;  // For small stages.
-constexpr double kIdleMemoryCost = 0.088;
-constexpr double kLateMemoryCost = 0.173;
-constexpr double kPairedEpilogueCost = 0.312;
+constexpr double kNarrowStoreCost = 0.0442;
+constexpr double kCrowdedStoreCost = 0.106;
+constexpr double kNarrowLoadCost = 0.00691;  // For small stages.
+constexpr double kIdleMemoryCost = 0.0383;
+constexpr double kLateMemoryCost = 0.106;
+constexpr double kPairedEpilogueCost = 0.445;
 
 // A warp's epilogue.
-constexpr double kTileCycles = 773;
-constexpr double kLightCyclesPerByte = 1.89;
-constexpr double kStreamCycles = 749;
-constexpr double kStreamCyclesPerByte = 1.37;
-constexpr double kStreamCyclesPerColumn = 4.28;
-constexpr double kAffineCyclesPerColumn = 2.44;
-constexpr double kPieceCycles = 376;
-constexpr double kFullCyclesPerColumn = 1.84;
-constexpr double kTermCycles = 301;
+constexpr double kTileCycles = 794;
+constexpr double kLightCyclesPerByte = 1.52;
+constexpr double kStreamCycles = 732;
+constexpr double kStreamCyclesPerByte = 0.979;
+constexpr double kStreamCyclesPerColumn = 5.41;
+constexpr double kAffineCyclesPerColumn = 3.81;
+constexpr double kPieceCycles = 232;
+constexpr double kFullCyclesPerColumn = 1.35;
+constexpr double kTermCycles = 225;
 constexpr double kSmoothActivationCyclesPerColumn = 9;
-constexpr double kDrainCyclesPerColumn = 5.94;
-constexpr double kScatterCyclesPerColumn = 9.65;
-constexpr double kPartialCyclesPerColumn = 9.74;
-constexpr double kUnbufferedBytesPerCycle = 21.6;
-constexpr double kSideBySideEpilogueShare = 1.09;
+constexpr double kDrainCyclesPerColumn = 7.89;
+constexpr double kScatterCyclesPerColumn = 9.41;
+constexpr double kPartialCyclesPerColumn = 8.61;
+constexpr double kUnbufferedBytesPerCycle = 33.7;
+constexpr double kSideBySideEpilogueShare = 1.1;
 
 // Under a power limit time is energy, here in cycles of one multiprocessor.
-constexpr double kTensorEnergy = 0.333;
-constexpr double kInt8TensorEnergy = 0.295;
-constexpr double kLoadEnergyPerByte = 0.000734;
-constexpr double kResultEnergyPerByte = 0.036;
-constexpr double kMemoryEnergy = 0.624;
+constexpr double kTensorEnergy = 0.191;
+constexpr double kInt8TensorEnergy = 0.228;
+constexpr double kLoadEnergyPerByte = 0.000544;
+constexpr double kResultEnergyPerByte = 0.0386;
+constexpr double kMemoryEnergy = 0.451;
 
 // How the blocks divide an operand.
 struct Sharing {
@@ -99,7 +98,7 @@ struct Traffic {
 };
 
 Traffic traffic_of(const Operand& operand, const OperandPlan& copy, const Sharing& sharing,
-                   int copies, const Problem& problem, const Plan& plan) {
+                   const Problem& problem, const Plan& plan) {
   const KernelShape& shape = plan.shape();
   const bool along_depth = copy.major == Major::kDepth;
   const bool in_cluster = plan.cluster.tiles() > 1;
@@ -110,7 +109,7 @@ Traffic traffic_of(const Operand& operand, const OperandPlan& copy, const Sharin
   const int depth = std::min(problem.k, shape.tile_k());
   const int rows = std::min(sharing.tile_rows, operand.rows);
   const double row_bytes =
-      copies * depth * (copy.repack == Repack::kSplit ? 2 * kFloat32Planes : shape.element_bytes());
+      depth * (copy.repack == Repack::kSplit ? 2 * kFloat32Planes : shape.element_bytes());
   const double moved_row_bytes = row_bytes * (straddles_cache_lines ? 1 + kStraddlingCost : 1);
   const double lines = along_depth ? rows : ceil_div(rows, shape.tile_k()) * depth;
   const double coalesced_rate = in_cluster ? kCoalescedBytesInCluster : kCoalescedBytes;
@@ -137,9 +136,9 @@ class Estimate {
         epilogue_(problem),
         a_(traffic_of(problem.operand_a(), plan.a,
                       {shape_.tile_m, plan.cluster.n, plan.grid.columns, plan.order.band_rows == 1},
-                      shape_.is_gated() ? 2 : 1, problem, plan)),
+                      problem, plan)),
         b_(traffic_of(problem.operand_b(), plan.b,
-                      {shape_.tile_n, plan.cluster.m, plan.grid.rows, plan.order.band_rows > 1}, 1,
+                      {shape_.tile_n, plan.cluster.m, plan.grid.rows, plan.order.band_rows > 1},
                       problem, plan)) {}
 
   double microseconds() const {
@@ -166,7 +165,7 @@ class Estimate {
   bool starts_late() const { return !plan_.starts_early(device_.sms); }
   bool streams() const { return plan_.store == Store::kStream; }
   bool transposes_a() const {
-    return shape_.arithmetic == Arithmetic::kTf32 && plan_.a.major == Major::kRows;
+    return shape_.transposes_a_in_registers() && plan_.a.major == Major::kRows;
   }
   int slabs() const { return shape_.tile_m / kWarpgroupRows; }
   int result_size() const { return size_of(problem_.out.dtype); }
@@ -219,8 +218,7 @@ class Estimate {
     const double promotion = kPromotionCycles + kPromotionCyclesPerColumn * shape_.tile_n +
                              (shape_.splits_float32() ? kSplitCycles : 0) +
                              (shape_.is_splitting() ? kSplitterCyclesPerColumn * shape_.tile_n : 0);
-    const double gated =
-        blocks_side_by_side() * slabs() * (kGatedCycles + kGatedCyclesPerColumn * shape_.tile_n);
+    const double gated = slab_cycles() + kGatedCycles;
     const double one_warp = shape_.promotes()   ? slab_cycles() + promotion
                             : shape_.is_gated() ? gated
                             : transposes_a()    ? slab_cycles() + kTransposingCycles

@@ -6,30 +6,31 @@ namespace cutlass_ext::runtime {
 namespace {
 
 // The time of a byte, against one at the data sheet's bandwidth. L2 absorbs part of the writes.
-constexpr double kReadCost = 0.844;
-constexpr double kWriteCost = 0.705;
-constexpr double kCachedCopyShare = 0.206;  // Of L2.
+constexpr double kReadCost = 0.94;
+constexpr double kWriteCost = 0.84;
+constexpr double kCachedCopyShare = 0.207;  // Of L2.
 
 // The same for each byte of a copy.
-constexpr double kRealignCost = 1.91;
-constexpr double kTransposeCost = 2.18;
-constexpr double kSplitCost = 0.92;  // A factor on those two.
-constexpr double kRepackLaunchUs = 2.5;
+constexpr double kRealignCost = 1.93;
+constexpr double kTransposeCost = 2.04;
+constexpr double kSplitCost = 0.928;  // A factor on those two.
+constexpr double kRepackLaunchUs = 2.54;
 
-constexpr double kReductionLaunchUs = 1.21;
-constexpr double kReductionUsPerDoubling = 0.532;  // Of the number of splits.
-constexpr double kReductionBytesPerUs = 2.45e6;
+constexpr double kReductionLaunchUs = 1.16;
+constexpr double kReductionUsPerDoubling = 0.559;  // Of the number of splits.
+constexpr double kReductionBytesPerUs = 2.26e6;
 
-constexpr double kRepairLaunchUs = 1.68;
+constexpr double kRepairLaunchUs = 1.57;
 
 constexpr double kRowSumsLaunchUs = 1.4;
+constexpr double kGatedWriteCost = 1.4;
 constexpr double kGatePassLaunchUs = 3;
-constexpr double kGatePassCost = 3.5;  // For each byte of `a`.
+constexpr double kGatePassCost = 3.9;  // For each byte of `a`.
 
 // The bytes that a sector costs if it is written in two parts.
-constexpr double kCachedPartialSectorBytes = 18.2;
-constexpr double kEvictedPartialSectorBytes = 212;
-constexpr double kCachedResultShare = 0.784;  // Of L2.
+constexpr double kCachedPartialSectorBytes = 49.9;
+constexpr double kEvictedPartialSectorBytes = 231;
+constexpr double kCachedResultShare = 0.98;  // Of L2.
 
 double stored_bytes(const Operand& operand, const Problem& problem) {
   const TensorView& view = operand.view;
@@ -86,7 +87,8 @@ double memory_us(const Problem& problem, const Plan& plan, const Device& device)
                              kCachedCopyShare * static_cast<double>(device.l2_bytes));
   };
   const double result = stored_bytes({problem.out, problem.m, problem.n}, problem);
-  const double gate = problem.gate.result ? 2 * stored_bytes(problem.operand_a(), problem) : 0;
+  const double gate =
+      problem.gate.gated_a ? kGatedWriteCost * stored_bytes(problem.operand_a(), problem) : 0;
   return ((gate + read(problem.operand_a(), plan.a) + read(problem.operand_b(), plan.b)) *
               kReadCost +
           result * (problem.preactivation ? 2 : 1) * kWriteCost) /

@@ -7,24 +7,24 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kShallowLaunchUs = 0.912;
-constexpr double kShallowLateStartUs = 0.112;
-constexpr double kShallowUsPerBlock = 0.000927;
+constexpr double kShallowLaunchUs = 1.06;
+constexpr double kShallowLateStartUs = 0.0431;
+constexpr double kShallowUsPerBlock = 0.00118;
 
 // One warp's instructions.
-constexpr double kShallowSetupInstructions = 105;
-constexpr double kShallowLoadInstructionsPerRow = 3.79;
-constexpr double kShallowSplitInstructionsPerRow = 3.67;
-constexpr double kShallowStreamInstructionsPerColumn = 2.57;
-constexpr double kShallowRaggedInstructions = 119;
-constexpr double kShallowFullInstructionsPerColumn = 6.41;
+constexpr double kShallowSetupInstructions = 48.1;
+constexpr double kShallowLoadInstructionsPerRow = 4.71;
+constexpr double kShallowSplitInstructionsPerRow = 3.55;
+constexpr double kShallowStreamInstructionsPerColumn = 2.73;
+constexpr double kShallowRaggedInstructions = 150;
+constexpr double kShallowFullInstructionsPerColumn = 7.18;
 constexpr double kShallowTermInstructions = 100;
 
-constexpr double kShallowCyclesPerInstruction = 3.2;  // Of a warp that has a scheduler to itself.
-constexpr double kShallowIssueCycles = 0.442;         // Of a multiprocessor, for each instruction.
-constexpr double kShallowStepLatencyCycles = 395;
-constexpr double kShallowCyclesPerTouchedLine = 0.94;
-constexpr double kShallowMemoryCost = 1.32;
+constexpr double kShallowCyclesPerInstruction = 2.95;  // Of a warp that has a scheduler to itself.
+constexpr double kShallowIssueCycles = 0.398;         // Of a multiprocessor, for each instruction.
+constexpr double kShallowStepLatencyCycles = 263;
+constexpr double kShallowCyclesPerTouchedLine = 0.913;
+constexpr double kShallowMemoryCost = 0.835;
 
 double finish_instructions(const Problem& problem, int columns) {
   const EpilogueParams epilogue(problem);

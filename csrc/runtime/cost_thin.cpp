@@ -7,26 +7,26 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kThinLaunchUs = 1.13;
-constexpr double kThinRoundLatencyCycles = 668;
-constexpr double kThinCyclesPerDoubling = 28.6;  // Of the threads that share a row.
+constexpr double kThinLaunchUs = 1.03;
+constexpr double kThinRoundLatencyCycles = 872;
+constexpr double kThinCyclesPerDoubling = 10.9;  // Of the threads that share a row.
 constexpr double kThinTermCycles = 200;
-constexpr double kThinUsPerBlock = 0.000553;
-constexpr double kThinCyclesPerLoad = 10.2;
-constexpr double kThinCyclesPerStoredLine = 4.17;
+constexpr double kThinUsPerBlock = 0.000626;
+constexpr double kThinCyclesPerLoad = 5.46;
+constexpr double kThinCyclesPerStoredLine = 6.36;
 
 // Cycles of a multiprocessor.
-constexpr double kThinBlockCycles = 45.2;
-constexpr double kThinWarpCycles = 47.2;
-constexpr double kLoneColumnRoundCycles = 39.3;
-constexpr double kSharedRoundCycles = 52.6;
-constexpr double kCyclesPerTouchedLine = 1.19;
+constexpr double kThinBlockCycles = 15.4;
+constexpr double kThinWarpCycles = 55.1;
+constexpr double kLoneColumnRoundCycles = 37;
+constexpr double kSharedRoundCycles = 52.7;
+constexpr double kCyclesPerTouchedLine = 1.23;
 
-constexpr double kThinL2BytesPerCycle = 69.6;
-constexpr double kStridedFetchCost = 0.465;
-constexpr double kThinLoadCycles = 1.86;
-constexpr double kThinMemoryCost = 1.3;
-constexpr double kShortRunMemoryCost = 0.0887;  // More, where a block reads less than a cache line.
+constexpr double kThinL2BytesPerCycle = 53.1;
+constexpr double kStridedFetchCost = 0.37;
+constexpr double kThinLoadCycles = 1.14;
+constexpr double kThinMemoryCost = 1.23;
+constexpr double kShortRunMemoryCost = 0.0872;  // More, where a block reads less than a cache line.
 
 }  // namespace
 

@@ -7,40 +7,40 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kTiledLaunchUs = 1.11;
-constexpr double kTiledLateStartUs = 0.294;
+constexpr double kTiledLaunchUs = 0.753;
+constexpr double kTiledLateStartUs = 0.231;
 
 // Cycles that another block of the multiprocessor can fill.
-constexpr double kTiledSetupCycles = 1640;
-constexpr double kTiledStageWaitCycles = 273;
-constexpr double kTiledAlignWaitCycles = 144;
-constexpr double kTiledLoadLatencyCycles = 1010;
+constexpr double kTiledSetupCycles = 1470;
+constexpr double kTiledStageWaitCycles = 318;
+constexpr double kTiledAlignWaitCycles = 196;
+constexpr double kTiledLoadLatencyCycles = 775;
 
 // Cycles of the multiprocessor, for a stage.
-constexpr double kTiledCopyCyclesPerRow = 1.26;
-constexpr double kTiledAlignCyclesPerRow = 2.97;
-constexpr double kTiledReadCyclesPerRow = 0.779;  // Of each warp's share.
-constexpr double kTiledMmaCyclesPerSum = 0.0366;
+constexpr double kTiledCopyCyclesPerRow = 1.48;
+constexpr double kTiledAlignCyclesPerRow = 2.42;
+constexpr double kTiledReadCyclesPerRow = 0.68;  // Of each warp's share.
+constexpr double kTiledMmaCyclesPerSum = 0.0367;
 constexpr double kTiledFp8Cost = 3;
 constexpr double kTiledFloat64Cost = 2.7;
-constexpr double kTiledSplitCyclesPerRow = 3.9;
-constexpr double kTiledSplitCyclesPerSum = 0.0783;
+constexpr double kTiledSplitCyclesPerRow = 3.98;
+constexpr double kTiledSplitCyclesPerSum = 0.0769;
 constexpr double kTiledReadAheadCost = 0.7;
-constexpr double kTiledFmaCyclesPerSum = 0.457;
-constexpr double kTiledL2BytesPerCycle = 37.1;
-constexpr double kTiledLineOverheadBytes = 46;
+constexpr double kTiledFmaCyclesPerSum = 0.458;
+constexpr double kTiledL2BytesPerCycle = 43.2;
+constexpr double kTiledLineOverheadBytes = 47;
 
 // And for a tile.
-constexpr double kTiledBlockCycles = 434;
-constexpr double kTiledExchangeCyclesPerSum = 0.0826;
-constexpr double kTiledFinishCyclesPerColumn = 7.21;  // Of a warp's run, in which others can work.
-constexpr double kTiledStreamCyclesPerByte = 0.0587;
-constexpr double kTiledFullCyclesPerResult = 0.127;
-constexpr double kTiledScatterCyclesPerResult = 0.161;
-constexpr double kTiledPartialCyclesPerResult = 0.0771;
+constexpr double kTiledBlockCycles = 960;
+constexpr double kTiledExchangeCyclesPerSum = 0.0947;
+constexpr double kTiledFinishCyclesPerColumn = 4.93;  // Of a warp's run, in which others can work.
+constexpr double kTiledStreamCyclesPerByte = 0.0584;
+constexpr double kTiledFullCyclesPerResult = 0.11;
+constexpr double kTiledScatterCyclesPerResult = 0.136;
+constexpr double kTiledPartialCyclesPerResult = 0.0575;
 
-constexpr double kTiledMemoryCost = 0.98;
-constexpr double kTiledShortLineMemoryCost = 0.258;
+constexpr double kTiledMemoryCost = 0.971;
+constexpr double kTiledShortLineMemoryCost = 0.212;
 
 struct StageCost {
   double cycles = 0;

@@ -30,6 +30,8 @@ struct Device {
   // Whether six bfloat16 products take the tensor cores less time than one in float32 takes FMA.
   bool splitting_pays = true;
 
+  bool has_tf32 = true;
+
   int shared_budget(int blocks_per_sm) const {
     return shared_bytes_per_sm / blocks_per_sm - kReservedSharedBytes;
   }

@@ -84,7 +84,8 @@ Device query_device(int index) {
   device.has_dependent_launch = built.ptxVersion >= kHopperPtx;
   const int capability = 10 * attribute(cudaDevAttrComputeCapabilityMajor, index) +
                          attribute(cudaDevAttrComputeCapabilityMinor, index);
-  device.splitting_pays = splitting_pays_on(capability) && built.ptxVersion >= kAmperePtx;
+  device.has_tf32 = built.ptxVersion >= kAmperePtx;
+  device.splitting_pays = device.has_tf32 && splitting_pays_on(capability);
   // Built for anything but sm_90a, the Hopper kernel has no body.
   device.runs_hopper_kernels = built.numRegs > kMostRegistersOfAnEmptyKernel;
   if (device.runs_hopper_kernels)

@@ -30,7 +30,7 @@ class Queue {
 
   const Device& device() const { return device_; }
 
-  // `entry` is a kernel with the one argument `params`, which calls await_previous_kernel().
+  // `entry` is a kernel with the one argument `params`, which waits for the previous kernel itself.
   void launch(const void* entry, const LaunchShape& shape, const void* params) const;
 
  private:

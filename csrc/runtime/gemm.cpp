@@ -53,7 +53,10 @@ void gemm(const Problem& original, const Context& context, std::optional<int64_t
   if (const Plan* known = plans.find(signature)) return run(*known);
 
   const std::vector<Piece> pieces = plan(problem, available(context));
-  if (pieces.front().plan.blocks == 0) throw std::runtime_error("no kernel can apply this gate");
+  if ((problem.relu_mask || problem.gate.mask) &&
+      (pieces.size() > 1 || pieces.front().plan.blocks == 0)) {
+    throw std::runtime_error("cutlass_ext has no kernel for this product with a mask");
+  }
   if (pieces.size() == 1) plans.remember(signature, pieces.front().plan);
   int64_t bytes = 0;
   for (const Piece& piece : pieces) bytes = std::max(bytes, piece.plan.scratch_bytes());
@@ -61,11 +64,11 @@ void gemm(const Problem& original, const Context& context, std::optional<int64_t
   for (const Piece& piece : pieces) launch(piece.problem, piece.plan, scratch, queue);
 }
 
-bool should_gate(const Problem& problem, const Context& context) {
+bool should_mask(const Problem& layer, const Context& context) {
   thread_local Memory<bool> decisions;
-  const Signature signature(problem, context);
+  const Signature signature(layer, context);
   if (const bool* known = decisions.find(signature)) return *known;
-  return decisions.remember(signature, gating_pays(problem, available(context)));
+  return decisions.remember(signature, masking_pays(layer, available(context)));
 }
 
 std::string describe_plan(const Problem& problem, const Context& context) {
@@ -84,9 +87,7 @@ std::vector<std::string> describe_candidates(const Problem& problem, const Conte
 std::vector<std::string> kernel_names(int device) {
   std::vector<std::string> names;
   for (const KernelShape& shape : kernels::kTable) {
-    if (!shape.is_hopper() || current_device(device).runs_hopper_kernels) {
-      names.push_back(kernels::name_of(shape));
-    }
+    if (runs_on(shape, current_device(device))) names.push_back(kernels::name_of(shape));
   }
   return names;
 }

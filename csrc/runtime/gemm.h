@@ -27,8 +27,9 @@ struct Context {
 // Enqueues the product. `candidate` indexes describe_candidates() and overrides the planner.
 void gemm(const Problem& problem, const Context& context, std::optional<int64_t> candidate = {});
 
-// Whether gemm() can run a problem with a gate, and in less time than a pass and a plain product.
-bool should_gate(const Problem& problem, const Context& context);
+// Whether a layer's product should write its `relu_mask`, for a gated product in backward. Without
+// this, a problem with a mask may have no plan.
+bool should_mask(const Problem& layer, const Context& context);
 
 // Enqueues the pass over a layer's gradient. It chooses `slice_rows`; `sums` is one row.
 void backward_through_epilogue(activation_backward::Params params, const Context& context);

@@ -88,9 +88,7 @@ direct::Params direct_params(const Problem& problem, const KernelShape& shape,
                         .b = copied(problem.operand_b()),
                         .k = problem.k,
                         .epilogue = epilogue};
-  params.b_offset = PaddedStage::of(params.a.major, shape.tile_m, shape.element_bytes()).bytes();
-  params.stage_bytes = params.b_offset +
-                       PaddedStage::of(params.b.major, shape.tile_n, shape.element_bytes()).bytes();
+  params.stage = direct::Stage::of(shape, params.a.major, params.b.major);
   return params;
 }
 
@@ -160,7 +158,7 @@ void launch_repair(const Launch& launch) {
   direct::Params params = direct_params(problem, shape, epilogue);
   params.epilogue.repair = {};
   params.teams =
-      teams_of(direct::kMaxWarps, direct::Teams::bytes_per_warp(shape, 2 * params.stage_bytes));
+      teams_of(direct::kMaxWarps, direct::Teams::bytes_per_warp(shape, 2 * params.stage.bytes));
   params.scheduler = {grid, {.whole_tiles = tiles}};
   params.flags = flags;
   // An odd count spreads a column of flagged tiles over all blocks.

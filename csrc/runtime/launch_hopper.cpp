@@ -151,14 +151,11 @@ void launch_gated(const Launch& launch, const MappedTensor& a, const MappedTenso
   const Gate& gate = problem.gate;
   hopper::GatedParams params{};
   encode(launch, a, b, params);
-  MappedTensor result = a;
-  result.view = gate.result.transposed();
-  OperandEncoder(true, result, problem, plan, params.gate, params.gate_maps).encode(queue.device());
-  params.gate.stage_offset = plan.a_stage.bytes() + plan.b_stage.bytes();
-  params.gated_a = gate.gated_a;
+  params.gate = gate;
+  params.mask_offset = plan.a_stage.bytes() + plan.b_stage.bytes();
   params.k = problem.k;
   void* pieces = static_cast<char*>(partials) + plan.partial_bytes();
-  params.row_sums = plan.row_sum_bytes > 0 ? TensorView{pieces, 1, problem.m} : gate.row_sums;
+  if (plan.row_sum_bytes > 0) params.gate.row_sums = {pieces, 1, problem.m};
   enqueue(launch, &params);
   if (plan.row_sum_bytes > 0) {
     launch_column_sums(pieces, plan.pieces_of_k(), problem.m, gate.row_sums.data,

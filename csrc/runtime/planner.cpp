@@ -15,11 +15,13 @@ constexpr int64_t kNoLimit = std::numeric_limits<int64_t>::max();
 constexpr int kSmallestTile = 8;    // The thin kernel has smaller ones, and checks their number.
 constexpr int kCutAlignment = 256;  // Keeps the second half aligned, and tiles whole.
 
+constexpr double kPeakMemoryMargin = 1.015;
+
 using Extent = int Problem::*;
 constexpr std::array<Extent, 4> kExtents{&Problem::outer_batches, &Problem::inner_batches,
                                          &Problem::m, &Problem::n};
 
-// The direct kernel needs no scratch, so there is a plan for any problem without a gate.
+// The direct kernel needs no scratch, so there is a plan for any problem without a mask.
 Plan cheapest(const Problem& problem, const Device& device, int64_t scratch_limit) {
   Plan best;
 
@@ -107,14 +109,38 @@ std::vector<Plan> ranked_candidates(const Problem& problem, const Device& device
   return plans;
 }
 
-bool gating_pays(const Problem& problem, const Device& device) {
-  if (has_too_many_tiles(problem)) return false;
-  const Plan gated = cheapest(problem, device, kMaxScratchBytes);
-  Problem plain = problem;
-  plain.gate = {};
-  return gated.blocks > 0 &&
-         gated.estimated_us <
-             gate_pass_us(problem, device) + cheapest(plain, device, kMaxScratchBytes).estimated_us;
+bool masking_pays(const Problem& layer, const Device& device) {
+  // The results' views stand in for those of the gradients, which are laid out alike.
+  const TensorView gradient = layer.out.transposed();
+  const Problem gated{.m = layer.n,
+                      .n = layer.k,
+                      .k = layer.m,
+                      .a = gradient,
+                      .b = layer.a,
+                      .out = layer.a,
+                      .gate = {layer.relu_mask, gradient, gradient}};
+  if (layer.batches() > 1 || has_too_many_tiles(layer) || has_too_many_tiles(gated)) return false;
+  Problem unmasked = layer;
+  unmasked.relu_mask = {};
+  Problem ungated = gated;
+  ungated.gate = {};
+  const auto best = [&](const Problem& problem) {
+    return cheapest(problem, device, kMaxScratchBytes);
+  };
+  const Plan forward = best(layer);
+  const Plan backward = best(gated);
+  if (forward.blocks == 0 || backward.blocks == 0 || forward.scratch_bytes() > 0) return false;
+
+  // The gated product holds the gradient from both sides of the ReLU beside its own result.
+  const double size = size_of(layer.out.dtype);
+  const double result = size * layer.m * layer.n;
+  const double weight = size * layer.n * layer.k;
+  const double peak =
+      2 * result + result / size / 8 + weight + static_cast<double>(backward.scratch_bytes());
+  const double usual_peak = std::max(3 * result, result + size * layer.m * layer.k + weight);
+  return peak <= kPeakMemoryMargin * usual_peak &&
+         forward.estimated_us + backward.estimated_us <
+             best(unmasked).estimated_us + gate_pass_us(gated, device) + best(ungated).estimated_us;
 }
 
 std::vector<Piece> plan(const Problem& problem, const Device& device) {

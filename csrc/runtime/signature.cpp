@@ -35,9 +35,9 @@ Signature::Signature(const Problem& problem, const Context& context)
              bytes_of(context.device, problem.tf32, problem.activation, problem.alpha == 0,
                       problem.alpha == 1, problem.beta == 0, static_cast<float>(problem.beta) == 1),
              bytes_of(form_of(problem.c), form_of(problem.bias), form_of(problem.scale_a),
-                      form_of(problem.scale_b), misalignment(problem.gate.result),
+                      form_of(problem.scale_b), bool{problem.relu_mask}, bool{problem.gate.mask},
                       misalignment(problem.gate.gated_a), bool{problem.gate.row_sums}),
-             problem.gate.result.column_stride,
+
              problem.gate.gated_a.column_stride} {
   auto* end = words_.end();
   for (const TensorView* view : {&problem.a, &problem.b, &problem.out, &problem.preactivation}) {

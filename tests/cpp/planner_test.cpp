@@ -18,7 +18,8 @@ constexpr Device portable(int capability, int sms, int shared_kib, int l2_mib,
           .shared_bytes_per_sm = shared_kib << 10,
           .l2_bytes = int64_t{l2_mib} << 20,
           .memory_bytes_per_us = bytes_per_us,
-          .splitting_pays = splitting_pays_on(capability)};
+          .splitting_pays = splitting_pays_on(capability),
+          .has_tf32 = capability >= 80};
 }
 
 constexpr Device kT4 = portable(75, 40, 64, 4, 0.32e6);
@@ -91,7 +92,8 @@ TEST(Planner, EveryCandidateFitsTheDevice) {
 
 TEST(Planner, LargeProductsShareTheirStagesOnEveryGpu) {
   for (const Device& device : kDevices) {
-    for (const DType dtype : {DType::kFloat16, DType::kBFloat16, DType::kFloat32, DType::kInt8}) {
+    for (const DType dtype : {DType::kFloat16, DType::kBFloat16, DType::kFloat32, DType::kInt8,
+                              DType::kE4M3, DType::kBits}) {
       const Plan plan = only_plan(linear(4096, 4096, 4096, dtype), device);
       EXPECT_GE(plan.shape().schedule, Schedule::kTiled) << describe(plan);
     }

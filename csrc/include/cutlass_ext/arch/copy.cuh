@@ -76,6 +76,12 @@ CUTLASS_EXT_DEVICE void store_matrices(void* row, uint32_t m0, uint32_t m1, uint
       : "memory");
 }
 
+// Of an 8 x 8 matrix of 16-bit elements, of which each lane holds two.
+CUTLASS_EXT_DEVICE uint32_t transposed_matrix(uint32_t pair) {
+  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(pair));
+  return pair;
+}
+
 inline constexpr char kTransposed[] = ".trans";
 inline constexpr char kAsStored[] = "";
 

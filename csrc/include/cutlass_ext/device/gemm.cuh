@@ -22,10 +22,10 @@ class Gemm {
   static_assert(multiplies_in<typename A::Element>(kArithmetic) &&
                     multiplies_in<typename B::Element>(kArithmetic),
                 "a and b must have one element type, or both be fp8, and kTf32 needs float");
-  static_assert(
-      is_valid_tile(kArithmetic, TileShape::kRows, TileShape::kColumns),
-      "A tile has 32, 64 or 128 rows and 16, 32, 64, 128 or 256 columns. The tensor cores need at "
-      "least 2048 elements, and float and double have at most 128 columns.");
+  static_assert(is_valid_tile(kArithmetic, TileShape::kRows, TileShape::kColumns),
+                "A tile has 32, 64 or 128 rows and 16, 32, 64, 128 or 256 columns. Each of its "
+                "eight warps needs a "
+                "share of it or of a stage of K, and float and double have at most 128 columns.");
   static_assert(std::is_trivially_copyable_v<Epilogue>,
                 "the epilogue is copied to the device byte by byte");
 
@@ -81,7 +81,6 @@ class Gemm {
 
   // A wave of one or two hundred blocks then covers about a square of the result.
   static constexpr int kBandRows = 12;
-  static constexpr int kDeepestInt8Sum = INT32_MAX / (INT8_MIN * INT8_MIN);
 
   static auto kernel() {
     return &detail::functor_gemm_kernel<Config, StageA, StageB, Out, Epilogue>;
@@ -99,10 +98,10 @@ class Gemm {
     const int k = a_.columns;
     if (grid().tiles() > INT32_MAX)
       return {Status::kInvalidProblem, "out has more tiles than a launch has blocks"};
-    if (kArithmetic == Arithmetic::kInt8 && k > kDeepestInt8Sum) {
+    if (kArithmetic == Arithmetic::kInt8 && k > kDeepestInt32Sum) {
       return {Status::kInvalidProblem, "k is " + std::to_string(k) +
                                            ", but int8 sums can overflow beyond " +
-                                           std::to_string(kDeepestInt8Sum)};
+                                           std::to_string(kDeepestInt32Sum)};
     }
     return {};
   }

@@ -56,7 +56,7 @@ struct Staging {
   // As many stages as fit beside the other blocks of a multiprocessor.
   Status fit(const tiled::Geometry& geometry, int stage_bytes, const SharedMemory& memory) {
     const int share = memory.per_sm / geometry.max_blocks_per_sm() - memory.reserved_per_block;
-    stages = std::clamp(std::min(share, memory.per_block) / stage_bytes, 2, tiled::kMaxStages);
+    stages = std::clamp(std::min(share, memory.per_block) / stage_bytes, 2, geometry.max_stages());
     shared_bytes = std::max(stages * stage_bytes, geometry.sums_bytes());
     if (shared_bytes <= memory.per_block) return {};
     return {Status::kTileTooLarge, "the tile needs " + std::to_string(shared_bytes) +

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cutlass_ext/epilogue/activation.cuh"
+#include "cutlass_ext/epilogue/relu_mask.cuh"
 #include "cutlass_ext/epilogue/terms.cuh"
 #include "cutlass_ext/epilogue/writer.cuh"
 #include "cutlass_ext/gemm/config.cuh"
@@ -9,10 +10,11 @@
 
 namespace cutlass_ext {
 
-template <class Types, class Sum, int kColumns, class Writer>
+template <class Config, class Sum, int kColumns, class Writer>
 CUTLASS_EXT_DEVICE void float_epilogue(const Fragment<Sum, kColumns>& sums,
                                        const EpilogueParams& params, Origin origin,
                                        Writer& writer) {
+  using Types = typename Config::Floats;
   using Real = cuda::std::conditional_t<cuda::std::is_same_v<Sum, double>, double, float>;
   Fragment<Real, kColumns> result;
   const auto activate = [&](auto activation) {
@@ -46,6 +48,7 @@ CUTLASS_EXT_DEVICE void float_epilogue(const Fragment<Sum, kColumns>& sums,
   for (int output = first; output <= params.kResult; ++output) {
     if (output == params.kResult) visit_activation(params.activation, activate);
     Types::visit(params.outputs[output].dtype, [&]<class Result>(Result) {
+      if constexpr (Config::kWritesMasks) store_relu_mask<Config, Result>(result, params, origin);
       writer.template write<Result>(result, params, output, origin);
     });
   }
@@ -135,7 +138,7 @@ CUTLASS_EXT_DEVICE void epilogue(const Fragment<Sum, kColumns>& sums, const Epil
   if constexpr (cuda::std::is_integral_v<Sum>) {
     if (params.is_integer) return integer_epilogue(sums, params, origin, writer);
   }
-  float_epilogue<typename Config::Floats>(sums, params, origin, writer);
+  float_epilogue<Config>(sums, params, origin, writer);
 }
 
 }  // namespace cutlass_ext

@@ -108,8 +108,13 @@ CUTLASS_EXT_DEVICE void light_epilogue(const Fragment<Sum, kColumns>& sums,
       if (params.is_identity)
         return writer.template send<Result>(sums, params, params.kResult, origin);
     }
-    writer.template send<Result>(sums, params, params.kResult, origin,
-                                 AffineMap<Config, kColumns>(params, origin));
+    const AffineMap<Config, kColumns> affine(params, origin);
+    writer.template send<Result>(
+        sums, params, params.kResult, origin, [&](const auto& columns, int first) {
+          const auto results = affine(columns, first);
+          store_relu_mask<Config, Result>(results, params, origin.shifted(0, first));
+          return results;
+        });
   });
 }
 

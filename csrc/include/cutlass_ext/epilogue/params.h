@@ -85,6 +85,7 @@ struct EpilogueParams {
   EpilogueTerm terms[4];
   AffineTerms affine;
   RepairFlags repair;
+  ReluMask relu_mask;
 
   EpilogueParams() = default;
 
@@ -93,7 +94,8 @@ struct EpilogueParams {
         n(problem.n),
         activation(problem.activation),
         is_integer(problem.has_integer_epilogue()),
-        outputs{problem.preactivation, problem.out} {
+        outputs{problem.preactivation, problem.out},
+        relu_mask(problem.relu_mask) {
     const auto coefficient = [&](double value) {
       return Coefficient{static_cast<float>(value), is_integer ? static_cast<int32_t>(value) : 0,
                          value};

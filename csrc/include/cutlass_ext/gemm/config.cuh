@@ -103,7 +103,8 @@ struct KernelConfig : ArithmeticTypes<kArithmeticValue> {
   static constexpr int kFragmentColumns = kShape.fragment_columns();
   static constexpr int kConsumerWarpgroups = kShape.consumer_warpgroups();
   static constexpr int kWarpgroupsPerTile = kShape.warpgroups_per_tile();
-  static constexpr int kProducerWarps = kShape.producer_warps();
+  static constexpr bool kTransposesA = kShape.transposes_a_in_registers();
+  static constexpr bool kWritesMasks = kShape.writes_masks();
   static constexpr bool kIsGated = kShape.is_gated();
   static constexpr bool kIsSplitting = kShape.is_splitting();
   static constexpr int kHopperThreads = kShape.hopper_threads();

@@ -36,9 +36,13 @@ enum class Feed : uint8_t {
 
 inline constexpr int kWarpgroupThreads = 4 * kWarpSize;
 inline constexpr int kWarpgroupRows = 64;
+inline constexpr int kProducerWarps = 2;
 inline constexpr int kSplitterWarps = 2;
 inline constexpr int kFragmentRows = 16;
 inline constexpr int kFloat32Planes = 3;  // bfloat16 numbers that add up to one float32.
+
+// The longest K at which no sum of int8 products overflows int32.
+inline constexpr int kDeepestInt32Sum = INT32_MAX / (INT8_MIN * INT8_MIN);
 
 // The reduction and repair kernels work on fragments of this width.
 inline constexpr int kNarrowFragment = 32;
@@ -63,6 +67,10 @@ struct KernelShape {
   // Whether the Hopper kernel adds each stage's sums to a second set.
   constexpr bool promotes() const { return splits_float32() || arithmetic == Arithmetic::kFp8; }
 
+  constexpr bool writes_masks() const {
+    return is_hopper() && !is_gated() && element_bytes() == 2 && tile_n % kNarrowFragment == 0;
+  }
+
   constexpr int element_bytes() const {
     switch (arithmetic) {
       case Arithmetic::kFloat64:
@@ -85,9 +93,8 @@ struct KernelShape {
   }
 
   // wgmma can take a TF32 `a` from registers too, though only two warpgroups hide the waits.
-  constexpr bool reads_any_major_of_a() const {
-    return reads_any_major() ||
-           (arithmetic == Arithmetic::kTf32 && schedule == Schedule::kCooperative);
+  constexpr bool transposes_a_in_registers() const {
+    return arithmetic == Arithmetic::kTf32 && schedule == Schedule::kCooperative;
   }
 
   constexpr int sum_bytes() const {
@@ -103,21 +110,19 @@ struct KernelShape {
   // The epilogue handles this many columns at a time: a whole line of 16-bit results if it can.
   constexpr int fragment_columns() const {
     const bool half_results = element_bytes() == 2 || arithmetic == Arithmetic::kFp8;
-    const bool has_spare_registers = tile_m * tile_n <= 128 * 128 * warpgroups_per_tile() &&
-                                     !(is_gated() && schedule == Schedule::kSolo);
+    const bool has_spare_registers = tile_m * tile_n <= 128 * 128 * warpgroups_per_tile();
     if (is_hopper() && half_results && has_spare_registers && tile_n % 64 == 0) return 64;
     return tile_n < kNarrowFragment ? tile_n : kNarrowFragment;
   }
 
   constexpr int consumer_warpgroups() const { return schedule == Schedule::kSolo ? 1 : 2; }
   constexpr int warpgroups_per_tile() const { return schedule == Schedule::kCooperative ? 2 : 1; }
-  constexpr int producer_warps() const { return is_gated() ? 3 : 2; }
 
   // Registers are traded between whole warpgroups, so trading producers need four warps.
   constexpr int hopper_threads() const {
     return schedule == Schedule::kSolo
                ? kWarpgroupThreads +
-                     (producer_warps() + (is_splitting() ? kSplitterWarps : 0)) * kWarpSize
+                     (kProducerWarps + (is_splitting() ? kSplitterWarps : 0)) * kWarpSize
                : 3 * kWarpgroupThreads;
   }
 };

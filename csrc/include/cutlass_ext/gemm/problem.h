@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cutlass_ext/layout/operand.h"
+#include "cutlass_ext/layout/relu_mask.h"
 
 namespace cutlass_ext {
 
@@ -10,11 +11,11 @@ enum class Activation : uint8_t { kNone, kRelu, kGelu, kGeluTanh, kSilu };
 // The largest M, N, K and batch level. Tile coordinates are 32-bit and may overhang the edge.
 inline constexpr int64_t kMaxExtent = (int64_t{1} << 31) - 4096;
 
-// Makes a product the weight gradient of a layer with ReLU: `a` counts as 0 wherever `result` is at
-// most 0. The same launch gives the other two views, which may be absent.
+// Makes a product the weight gradient of a layer with ReLU: `a` counts as 0 wherever the mask of
+// its transpose is clear. The same launch gives the two views, which may be absent.
 struct Gate {
-  TensorView result;    // [m, k]
-  TensorView gated_a;   // [m, k]. It may be `a` itself, since gating twice changes nothing.
+  ReluMask mask;
+  TensorView gated_a;   // [m, k]
   TensorView row_sums;  // [m, 1], of gated_a.
 };
 
@@ -34,6 +35,7 @@ struct Problem {
   TensorView scale_a;
   TensorView scale_b;
   TensorView preactivation;  // A second result in out's dtype: the activation's argument.
+  ReluMask relu_mask;        // A further result, for a later product's gate.
   Gate gate;
   double alpha = 1;
   double beta = 1;

@@ -1,4 +1,4 @@
-// Describes the copy of an operand into a form that TMA and wgmma can read.
+// Describes the copy of an operand into a form that the Hopper or the tiled kernel can read.
 #pragma once
 
 #include "cutlass_ext/fast_divisor.h"

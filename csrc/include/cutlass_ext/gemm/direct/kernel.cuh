@@ -13,7 +13,7 @@ CUTLASS_EXT_DEVICE void compute_item(const Params& params, const Team& team, int
   const Multiplier<Config> multiplier(params, origin);
   typename Multiplier<Config>::Tile tile;
   char* const stages = team.memory_of(team.member());
-  const int stage_bytes = params.stage_bytes;
+  const int stage_bytes = params.stage.bytes;
   prefetch_terms(params.epilogue, origin, Config::kTileM, Config::kTileN);
 
   // The members' blocks interleave, so that the team reads long runs of each row. Each round

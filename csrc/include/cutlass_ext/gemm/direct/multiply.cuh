@@ -40,9 +40,9 @@ class Multiplier {
 
   CUTLASS_EXT_DEVICE void load(char* stage, int k_block) const {
     a_.load(stage, k_block * Config::kTileK, depth(k_block));
-    b_.load(stage + params_.b_offset, k_block * Config::kTileK, depth(k_block));
+    b_.load(stage + params_.stage.b_offset, k_block * Config::kTileK, depth(k_block));
     a_.load_last_lines(stage, k_block * Config::kTileK, depth(k_block));
-    b_.load_last_lines(stage + params_.b_offset, k_block * Config::kTileK, depth(k_block));
+    b_.load_last_lines(stage + params_.stage.b_offset, k_block * Config::kTileK, depth(k_block));
   }
 
   CUTLASS_EXT_DEVICE void multiply(Tile& tile, const char* stage, int k_block) const {
@@ -67,7 +67,7 @@ class Multiplier {
 
   template <class Sums>
   CUTLASS_EXT_DEVICE void accumulate(Sums& sums, const char* stage, int depth) const {
-    const char* b_stage = stage + params_.b_offset;
+    const char* b_stage = stage + params_.stage.b_offset;
 #pragma unroll 1
     for (int k = 0; k < depth; k += kStep) {
       if constexpr (kUsesFma) {

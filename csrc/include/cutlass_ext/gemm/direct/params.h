@@ -13,6 +13,16 @@ inline constexpr int kMaxWarps = 8;
 inline constexpr int kMaxThreads = kMaxWarps * kWarpSize;
 inline constexpr int kPanelBytes = kFragmentRows * kLineBytes;
 
+struct Stage {
+  int b_offset = 0;
+  int bytes = 0;
+
+  static Stage of(const KernelShape& shape, Major a, Major b) {
+    const int a_bytes = PaddedStage::of(a, shape.tile_m, shape.element_bytes()).bytes();
+    return {a_bytes, a_bytes + PaddedStage::of(b, shape.tile_n, shape.element_bytes()).bytes()};
+  }
+};
+
 // A block's warps form teams. A team shares one tile's K, and adds its sums in shared memory.
 struct Teams {
   int size_log2 = 0;
@@ -26,8 +36,7 @@ struct Teams {
 struct Params {
   CopiedOperand a;
   CopiedOperand b;
-  int b_offset = 0;  // Within a stage.
-  int stage_bytes = 0;
+  Stage stage;
   int k = 0;
   Teams teams;
   TileScheduler scheduler;

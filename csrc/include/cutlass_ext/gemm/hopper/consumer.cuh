@@ -88,7 +88,7 @@ class Consumer {
     static_assert(!Config::kPromotes || (kSlabs == 1 && !kPingpong));
     const StageOffsets offsets{first_row_, params_.operands[1].stage_offset,
                                params_.operands[1].stage.major, params_.epilogue.m - tile.row};
-    if constexpr (Config::kArithmetic == Arithmetic::kTf32 && Config::kWarpgroupsPerTile > 1) {
+    if constexpr (Config::kTransposesA) {
       if (params_.operands[0].stage.major == Major::kRows)
         return transposing_loop<Config>(sums[0], pipeline, offsets, k_blocks);
     }
@@ -112,8 +112,9 @@ class Consumer {
 #pragma unroll
     for (int slab = 0; slab < kSlabs; ++slab) {
       const Origin origin = tile.shifted(warp_row_ + slab * kWarpgroupRows, 0);
-      // A tile past the edge tile can overlap the result, but has no operands.
-      if (!is_inside(origin) || origin.column > params_.operands[1].edge_row) break;
+      // A cluster's spare tile can overlap the result, where its neighbour has written it.
+      const int overlap = origin.column > 0 ? Config::kTileN - params_.column_step : 0;
+      if (!is_inside(origin.shifted(0, overlap))) break;
       const auto row = part_of<Config::kTileN>(sums, slab);
       if (flag_for_repair<Config>(row, params_.epilogue, origin)) continue;
       if (params_.stores_by_tma) {

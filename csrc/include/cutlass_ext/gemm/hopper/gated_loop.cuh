@@ -14,27 +14,31 @@ struct GatedForm : HalfFormOf<Config::kArithmetic, Major::kRows, Major::kRows> {
   static constexpr char kModifiers[] = ",1,1,1";
 };
 
-// A warpgroup's 64 rows of a stage of `a`, and of its gate.
+// A warpgroup's 64 rows of a stage of `a`, and their mask.
 template <class Config>
 class GatedSlab {
  public:
   static constexpr int kSteps = Config::kTileK / 16;
 
-  CUTLASS_EXT_DEVICE GatedSlab(const char* a, int gate_offset) : a_(a), gate_(a + gate_offset) {}
+  CUTLASS_EXT_DEVICE GatedSlab(const char* stage, int mask_offset, int first_row)
+      : a_(stage + first_row * kLineBytes),
+        mask_(stage + mask_offset + first_row * Config::kTileK / 8) {}
 
   CUTLASS_EXT_DEVICE void read(uint32_t (&words)[kSteps][4]) const {
     const int lane = arch::lane_index();
     const int warp = static_cast<int>(threadIdx.x) / kWarpSize % 4;
-    const int own = offset(lane % 8 + lane / 16 * 8, 2 * warp + lane / 8 % 2);
+    const char* own = a_ + offset(lane % 8 + lane / 16 * 8, 2 * warp + lane / 8 % 2);
+    const char* own_mask = mask_ + warp / 2 * ReluMask::kBlockBytes + (lane % 4 * 8 + lane / 4) * 2;
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
       uint32_t(&values)[4] = words[step];
-      uint32_t gates[4];
-      const int position = own + step * kStepBytes<Major::kRows>;
-      arch::load_matrices<true>(a_ + position, values[0], values[1], values[2], values[3]);
-      arch::load_matrices<true>(gate_ + position, gates[0], gates[1], gates[2], gates[3]);
+      arch::load_matrices<true>(own + step * kStepBytes<Major::kRows>, values[0], values[1],
+                                values[2], values[3]);
+      const uint32_t bits =
+          *reinterpret_cast<const uint16_t*>(own_mask + step * ReluMask::kSlabBytes) >>
+          warp % 2 * 4;
 #pragma unroll
-      for (int i = 0; i < 4; ++i) values[i] &= mask(gates[i]);
+      for (int i = 0; i < 4; ++i) values[i] &= spread(bits, i % 2 * 2 + i / 2, 0x9988);
     }
   }
 
@@ -45,38 +49,39 @@ class GatedSlab {
     const int chunk = thread % 8;
     if (8 * chunk >= rows) return;
     uint16_t* destination = view.at<uint16_t>({}, row + 8 * chunk, k + line);
-#pragma unroll(Config::kConsumerWarpgroups > 1 ? kSteps : 1)
+    const char* own_mask = mask_ + chunk / 4 * ReluMask::kBlockBytes + line / 2 % 4 * kChunkBytes;
+#pragma unroll
     for (int step = 0; step < kSteps; ++step, destination += 16 * view.column_stride) {
-      const int position = offset(line, chunk) + step * kStepBytes<Major::kRows>;
-      const auto values = *reinterpret_cast<const uint4*>(a_ + position);
-      const auto gates = *reinterpret_cast<const uint4*>(gate_ + position);
-      if (16 * step + line >= depth) continue;
-      __stwb(reinterpret_cast<uint4*>(destination),
-             uint4{values.x & mask(gates.x), values.y & mask(gates.y), values.z & mask(gates.z),
-                   values.w & mask(gates.w)});
+      const auto values = *reinterpret_cast<const uint4*>(a_ + offset(line, chunk) +
+                                                          step * kStepBytes<Major::kRows>);
+      const auto bits = *reinterpret_cast<const uint4*>(own_mask + step * ReluMask::kSlabBytes);
+      const auto gated = [&](uint32_t pair, uint32_t bytes) {
+        return pair & spread(bytes, chunk % 4 * 2 + line / 8, line % 2 == 0 ? 0xAA88 : 0xBB99);
+      };
+      arch::store_if(16 * step + line < depth, reinterpret_cast<uint4*>(destination),
+                     {gated(values.x, bits.x), gated(values.y, bits.y), gated(values.z, bits.z),
+                      gated(values.w, bits.w)});
     }
   }
 
   static CUTLASS_EXT_DEVICE float sum_of(uint32_t word) {
-    const auto& pair = reinterpret_cast<const Two&>(word);
-    return __low2float(pair) + __high2float(pair);
+    const auto& pair = reinterpret_cast<const Pair<typename Config::Floats::Default>&>(word);
+    return static_cast<float>(pair.first) + static_cast<float>(pair.second);
   }
 
  private:
-  using Two = cuda::std::conditional_t<Config::kArithmetic == Arithmetic::kFloat16, __half2,
-                                       __nv_bfloat162>;
-
   static CUTLASS_EXT_DEVICE int offset(int line, int chunk) {
     return swizzle<kLineBytes>(line * kLineBytes + chunk * kChunkBytes);
   }
 
-  // Like Relu::backward, it lets the gradient of a NaN through.
-  static CUTLASS_EXT_DEVICE uint32_t mask(uint32_t gates) {
-    return __hgtu2_mask(reinterpret_cast<const Two&>(gates), Two{});
+  // Fills each byte with one bit of the byte that its digit of `selector` names, less 8.
+  static CUTLASS_EXT_DEVICE uint32_t spread(uint32_t bytes, int bit, uint32_t selector) {
+    asm("prmt.b32 %0, %1, 0, %2;" : "=r"(bytes) : "r"(bytes << (7 - bit)), "r"(selector));
+    return bytes;
   }
 
   const char* a_;
-  const char* gate_;
+  const char* mask_;
 };
 
 // One warpgroup prepares its registers while the other multiplies. The first column of tiles sums
@@ -86,16 +91,17 @@ CUTLASS_EXT_DEVICE void gated_loop(float (&sums)[Config::kTileN / 2], Pipeline& 
                                    const GatedParams& params, Origin tile, int first_row,
                                    const Work& work, int part) {
   using Slab = GatedSlab<Config>;
+  static_assert(Config::kTileK == ReluMask::kBlockRows);
   const int row = tile.row + first_row;
   const int columns = ceil_div(params.epilogue.n, Config::kTileN);
   const int column = tile.column / Config::kTileN;
-  const bool sums_rows = params.row_sums && column == 0;
-  int next_store = params.gated_a && column < columns ? column : work.k_blocks;
+  const bool sums_rows = params.gate.row_sums && column == 0;
+  int next_store = params.gate.gated_a && column < columns ? column : work.k_blocks;
   float row_sums[2] = {};
 #pragma unroll 1
   for (int block = 0; block < work.k_blocks; ++block, pipeline.advance()) {
     pipeline.wait_until_full();
-    const Slab slab(pipeline.stage() + first_row * kLineBytes, params.gate.stage_offset);
+    const Slab slab(pipeline.stage(), params.mask_offset, first_row);
     uint32_t a[Slab::kSteps][4];
     slab.read(a);
     if (sums_rows) {
@@ -114,7 +120,7 @@ CUTLASS_EXT_DEVICE void gated_loop(float (&sums)[Config::kTileN / 2], Pipeline& 
     arch::wgmma_commit();
     if (block == next_store) {
       const int k = (work.first_k_block + block) * Config::kTileK;
-      slab.store(params.gated_a, row, k, params.epilogue.m - row, params.k - k);
+      slab.store(params.gate.gated_a, row, k, params.epilogue.m - row, params.k - k);
       next_store += columns;
     }
     arch::wgmma_wait<0>();
@@ -133,8 +139,8 @@ CUTLASS_EXT_DEVICE void gated_loop(float (&sums)[Config::kTileN / 2], Pipeline& 
     total += __shfl_xor_sync(~0U, total, 2);
     const int summed_row = own_row(row) + 8 * half;
     if (lane_column() != 0 || summed_row >= params.epilogue.m) continue;
-    Config::Floats::visit(params.row_sums.dtype, [&]<class T>(T) {
-      *params.row_sums.at<T>({}, summed_row, piece) = static_cast<T>(total);
+    Config::Floats::visit(params.gate.row_sums.dtype, [&]<class T>(T) {
+      *params.gate.row_sums.at<T>({}, summed_row, piece) = static_cast<T>(total);
     });
   }
 }

@@ -18,13 +18,13 @@ __global__ void __launch_bounds__(Config::kHopperThreads, Config::kConsumerWarpg
   const BlockPlace place(params.cluster);
   const Pipeline pipeline(hopper_shared, params, place);
   const int operand = warp - kProducerWarp;
-  const bool produces = operand >= 0 && operand < Config::kProducerWarps;
+  const bool produces = operand >= 0 && operand < kProducerWarps;
   if (produces && arch::elect_one()) Producer<Config>(params, place, operand).prefetch_maps();
   if (warp == 0 && params.stores_by_tma && arch::elect_one()) {
     arch::prefetch_tensor_map(&params.output_maps[EpilogueParams::kResult]);
   }
-  pipeline.initialize(warp, Config::kHopperThreads / kWarpSize, Config::kProducerWarps,
-                      4 * Config::kWarpgroupsPerTile, Config::kIsSplitting);
+  pipeline.initialize(warp, Config::kHopperThreads / kWarpSize, 4 * Config::kWarpgroupsPerTile,
+                      Config::kIsSplitting);
   __syncthreads();
   if (params.cluster.tiles() > 1) arch::cluster_sync_relaxed();
 

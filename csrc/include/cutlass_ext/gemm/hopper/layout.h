@@ -14,6 +14,12 @@ inline constexpr int kBarrierBytes =
     (2 * kMaxStages + kPlaneSlots) * static_cast<int>(sizeof(uint64_t));
 inline constexpr int kSwizzleLines = 8;
 
+inline constexpr int kMaskStageBytes = kSwizzleLines * kLineBytes;  // Keeps the next stage aligned.
+inline constexpr int kFloatsPerLine = kLineBytes / sizeof(float);
+
+// The planes of `b` for one stage, as the splitter or the repacking lays them out.
+inline constexpr int kPlaneBoxLines = kFloat32Planes * kFloatsPerLine;
+
 // Blocks along M share b, blocks along N share a, and blocks along K share a tile.
 struct ClusterShape {
   int m = 1;
@@ -42,9 +48,10 @@ struct StageLayout {
   }
 
   // A short `a` stores only the rows it has, which leaves room for more stages. The tensor cores
-  // then read other data as its missing rows, whose results nobody stores.
+  // then read other data as its missing rows, whose results nobody stores. They must not be
+  // the planes that a splitter is writing.
   static StageLayout of_a(const KernelShape& shape, Major major, int m, int sharers) {
-    const int rows = major == Major::kDepth
+    const int rows = major == Major::kDepth && !shape.is_splitting()
                          ? std::min(shape.tile_m, round_up(m, kSwizzleLines * sharers))
                          : shape.tile_m;
     return of(major, rows, shape.tile_k(), shape.element_bytes());
@@ -53,18 +60,15 @@ struct StageLayout {
   static StageLayout of_b(const KernelShape& shape, Major major) {
     if (!shape.reads_planes())
       return of(major, shape.tile_n, shape.tile_k(), shape.element_bytes());
-    return of(Major::kRows, shape.tile_n, kFloat32Planes * shape.tile_k(), 2);
+    return of(Major::kRows, shape.tile_n, kPlaneBoxLines, 2);
   }
 
   // Blocks that share the operand each load an equal number of whole swizzle groups.
   bool divides_among(int sharers) const { return lines % (kSwizzleLines * sharers) == 0; }
 };
 
-// The planes of `b` for one stage, as the splitter or the repacking lays them out.
-inline constexpr int kPlaneLines = kFloat32Planes * kLineBytes / sizeof(float);
-
 constexpr int plane_slot_bytes(int tile_n) {
-  return ceil_div(tile_n, 64) * kPlaneLines * kLineBytes;
+  return ceil_div(tile_n, 64) * kPlaneBoxLines * kLineBytes;
 }
 
 // The ring of stages with any slots for planes, then each consumer warp's result buffers, then the
@@ -91,7 +95,7 @@ struct SharedLayout {
     // The last stage's missing rows of `a` must still lie inside the block's memory.
     const int overhang = shape.tile_m * kLineBytes - a.bytes() - b.bytes();
     const int tail = std::max(staging, overhang);
-    layout.stage_bytes = a.bytes() * (shape.is_gated() ? 2 : 1) + b.bytes();
+    layout.stage_bytes = a.bytes() + b.bytes() + (shape.is_gated() ? kMaskStageBytes : 0);
     layout.stages = std::min(
         {(budget - kBarrierBytes - planes - tail) / layout.stage_bytes, max_stages, kMaxStages});
     layout.ring_bytes = std::max(layout.stages * layout.stage_bytes + planes,

@@ -103,8 +103,7 @@ CUTLASS_EXT_DEVICE void transposing_loop(float (&sums)[Config::kTileN / 2], Pipe
 // One stage of float32 `a` as bfloat16 planes, in the layout of wgmma's register operand.
 template <Major kMajor>
 struct SplitOperand {
-  static constexpr int kDepth = kLineBytes / sizeof(float);
-  static constexpr int kSteps = kDepth / 16;
+  static constexpr int kSteps = kFloatsPerLine / 16;
 
   uint32_t planes[kFloat32Planes][kSteps][4];
 
@@ -125,7 +124,7 @@ struct SplitOperand {
   // Starts sums = this @ b.
   template <class Form, int kCount>
   CUTLASS_EXT_DEVICE void multiply(float (&sums)[kCount], const char* b_planes) const {
-    const arch::MatrixDescriptor b(b_planes, kFloat32Planes * kDepth * kLineBytes);
+    const arch::MatrixDescriptor b(b_planes, kPlaneBoxLines * kLineBytes);
     bool accumulate = false;
     arch::wgmma_fence();
     for_each_plane_product([&](int of_a, int of_b) {

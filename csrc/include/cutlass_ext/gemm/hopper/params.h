@@ -64,12 +64,9 @@ struct Params {
   EpilogueParams epilogue;
 };
 
-// The gate's part of a stage is laid out like that of `a`.
 struct GatedParams : Params {
-  CUtensorMap gate_maps[kOperandMaps];
-  OperandParams gate;
-  TensorView gated_a;
-  TensorView row_sums;  // [m, pieces of K]
+  Gate gate;            // Its row sums are [m, pieces of K].
+  int mask_offset = 0;  // Within a stage.
   int k = 0;
 };
 

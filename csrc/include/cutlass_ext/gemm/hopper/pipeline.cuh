@@ -20,12 +20,12 @@ class Pipeline {
 
   // The hardware sets up one barrier at a time, so all warps share the work. The cluster
   // synchronises afterwards.
-  CUTLASS_EXT_DEVICE void initialize(int warp, int warps, int producers, int reading_warps,
+  CUTLASS_EXT_DEVICE void initialize(int warp, int warps, int reading_warps,
                                      bool is_splitting) const {
     if (!arch::elect_one()) return;
 #pragma unroll 1
     for (int stage = warp; stage < stages_; stage += warps) {
-      cuda::ptx::mbarrier_init(&full_[stage], producers);
+      cuda::ptx::mbarrier_init(&full_[stage], kProducerWarps);
       cuda::ptx::mbarrier_init(empty(stage), reading_warps * peers_);
     }
     if (is_splitting && warp < kPlaneSlots) cuda::ptx::mbarrier_init(split(warp), kSplitterWarps);

@@ -1,4 +1,4 @@
-// The warps that feed the ring through TMA, one for each operand.
+// The two warps that feed the ring through TMA, one for each operand.
 #pragma once
 
 #include "cutlass_ext/epilogue/terms.cuh"
@@ -15,10 +15,9 @@ class Producer {
   CUTLASS_EXT_DEVICE Producer(const ParamsOf<Config>& params, const BlockPlace& place, int operand)
       : params_(params),
         place_(place),
-        is_first_(operand == 0),
-        is_a_(operand != 1),
-        operand_(operand_of(params, operand)),
-        maps_(maps_of(params, operand)),
+        is_a_(operand == 0),
+        operand_(params.operands[operand]),
+        maps_(params.operand_maps[operand]),
         first_line_((is_a_ ? place.n : place.m) * operand_.slice_lines),
         receivers_(operand_.receivers << (place.first_peer(params.cluster) +
                                           (is_a_ ? place.m : place.n * params.cluster.m))) {}
@@ -48,12 +47,12 @@ class Producer {
               load<major.value, multicasts.value>(pipeline, loads, work.k_blocks, lead);
             });
           });
-      if (is_first_ && work.partial_slot == Work::kFinal) {
+      if (is_a_ && work.partial_slot == Work::kFinal) {
         prefetch_terms(params_.epilogue, origin, Config::kTileM, Config::kTileN);
         __syncwarp();
       }
     }
-    if (is_first_) pipeline.drain();
+    if (is_a_) pipeline.drain();
   }
 
  private:
@@ -63,23 +62,8 @@ class Producer {
     int boxes;
     const CUtensorMap* last_map;
     int arriving_bytes;  // From all the sharing blocks.
+    const uint8_t* mask = nullptr;
   };
-
-  static CUTLASS_EXT_DEVICE const OperandParams& operand_of(const ParamsOf<Config>& params,
-                                                            int operand) {
-    if constexpr (Config::kIsGated) {
-      if (operand == 2) return params.gate;
-    }
-    return params.operands[operand];
-  }
-
-  static CUTLASS_EXT_DEVICE const CUtensorMap* maps_of(const ParamsOf<Config>& params,
-                                                       int operand) {
-    if constexpr (Config::kIsGated) {
-      if (operand == 2) return params.gate_maps;
-    }
-    return params.operand_maps[operand];
-  }
 
   CUTLASS_EXT_DEVICE Loads loads_of(Origin origin, const Work& work) const {
     const StageLayout& stage = operand_.stage;
@@ -87,12 +71,20 @@ class Producer {
     const bool along_depth = stage.major == Major::kDepth;
     const TileBoxes& tile = row < operand_.edge_row ? operand_.whole : operand_.edge;
     const bool is_inside = row <= operand_.edge_row;
-    return {{along_depth ? work.first_k_block * stage.line_elements : row,
-             first_line_ + (along_depth ? row : work.first_k_block * stage.lines),
-             origin.batch.inner * operand_.inner_step, origin.batch.outer * operand_.outer_step},
-            is_inside && (tile.is_sliced || first_line_ == 0) ? tile.count : 0,
-            &maps_[tile.last_map],
-            is_inside ? tile.bytes : 0};
+    Loads loads{
+        {along_depth ? work.first_k_block * stage.line_elements : row,
+         first_line_ + (along_depth ? row : work.first_k_block * stage.lines),
+         origin.batch.inner * operand_.inner_step, origin.batch.outer * operand_.outer_step},
+        is_inside && (tile.is_sliced || first_line_ == 0) ? tile.count : 0,
+        &maps_[tile.last_map],
+        is_inside ? tile.bytes : 0};
+    if constexpr (Config::kIsGated) {
+      if (is_a_ && row < params_.epilogue.m) {
+        loads.mask = params_.gate.mask.slab_at(work.first_k_block * Config::kTileK, row);
+        loads.arriving_bytes += kMaskBytes;
+      }
+    }
+    return loads;
   }
 
   // Calls `body(offset, map, at)` for each box, and moves `loads` on to the next stage.
@@ -118,6 +110,7 @@ class Producer {
     for (int remaining = k_blocks; remaining > 0; --remaining, pipeline.advance()) {
       if (remaining == lead) arch::admit_next_kernel();
       uint64_t* barrier = pipeline.acquire(loads.arriving_bytes);
+      if constexpr (Config::kIsGated) load_mask(pipeline.stage(), loads, barrier);
       take_stage<kMajor>(stage, loads, [&](int offset, const CUtensorMap* map, arch::BoxCoord box) {
         char* destination = pipeline.stage() + slice_offset + offset;
         if (!arch::elect_one()) return;
@@ -128,6 +121,16 @@ class Producer {
         }
       });
     }
+  }
+
+  CUTLASS_EXT_DEVICE void load_mask(char* stage, Loads& loads, uint64_t* barrier) const {
+    if (loads.mask == nullptr) return;
+    if (arch::elect_one()) {
+      cuda::ptx::cp_async_bulk(cuda::ptx::space_cluster, cuda::ptx::space_global,
+                               stage + params_.mask_offset, loads.mask, uint32_t{kMaskBytes},
+                               barrier);
+    }
+    loads.mask += int64_t{params_.gate.mask.blocks_across} * ReluMask::kBlockBytes;
   }
 
   // Runs before the previous kernel has finished. That is safe for a prefetch alone: the kernel's
@@ -144,11 +147,11 @@ class Producer {
   }
 
   static constexpr int kMaxBoxes = 4;
+  static constexpr int kMaskBytes = Config::kTileM * Config::kTileK / 8;
 
-  const Params& params_;
+  const ParamsOf<Config>& params_;
   const BlockPlace& place_;
-  bool is_first_;
-  bool is_a_;  // Or its gate.
+  bool is_a_;
   const OperandParams& operand_;
   const CUtensorMap* maps_;
   int first_line_;

@@ -7,8 +7,6 @@
 
 namespace cutlass_ext::hopper {
 
-inline constexpr int kFloatsPerLine = kLineBytes / sizeof(float);
-
 template <Major kMajor>
 CUTLASS_EXT_DEVICE const float* float_at(const char* stage, int row, int k) {
   const int line = kMajor == Major::kDepth ? row : row / kFloatsPerLine * kFloatsPerLine + k;
@@ -53,7 +51,7 @@ CUTLASS_EXT_DEVICE void split_stage(const char* stage, char* planes, int columns
     const uint32_t inside =
         (column < columns ? 0xFFFFU : 0) | (column + 1 < columns ? 0xFFFF0000U : 0);
     const int corner =
-        swizzle<kLineBytes>((column / 64 * kPlaneLines + k) * kLineBytes + column % 64 * 2);
+        swizzle<kLineBytes>((column / 64 * kPlaneBoxLines + k) * kLineBytes + column % 64 * 2);
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       uint32_t parts[kFloat32Planes];

@@ -46,6 +46,8 @@ struct Geometry {
   // A block that has a multiprocessor to itself must hide its own latencies, and has the registers.
   constexpr bool reads_ahead() const { return max_blocks_per_sm() == 1 && !is_float32(); }
 
+  constexpr int max_stages() const { return reads_ahead() ? kReadAheadStages : kMaxStages; }
+
   // Each warp finishes 16 rows of this many columns.
   constexpr int run_columns() const {
     return std::min(std::max(area() / kWarps / kFragmentRows, kNarrowFragment), shape.tile_n);
