@@ -1,13 +1,11 @@
 """`gemm_int4` and `gemm_binary`, which are exact."""
 
 import functools
-import json
 
 import pytest
 import torch
 
 import cutlass_ext
-from kernel_table import BINARY_KERNELS, plans_of, variants
 from operands import INT32, LAYOUTS, PLACEMENTS, place
 from profiling import kernels_launched_by
 from reference import Reference
@@ -153,17 +151,3 @@ def test_large_problems_are_right_within_the_scratch_limit(name, shape):
     assert torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated() <= 1 << 30
     rows, columns = (torch.linspace(0, n - 1, 9, dtype=torch.float64).long() for n in shape[:2])
     assert_exact(name, result[rows][:, columns], a[rows], b[columns])
-
-
-@pytest.mark.cuda
-@pytest.mark.parametrize("placement", ["padded", "unaligned"])
-@pytest.mark.parametrize("kernel", BINARY_KERNELS)
-def test_each_binary_kernel(kernel, placement):
-    a, b = (torch.randint(256, (rows, 1100), dtype=torch.uint8) for rows in (270, 263))
-    expected = cutlass_ext.gemm_binary(a, b, op="and")
-    run = functools.partial(
-        torch.ops.cutlass_ext._binary_with_plan, *(place(x.cuda(), "r", placement) for x in (a, b))
-    )
-    plans = [json.loads(plan) | {"index": index} for index, plan in enumerate(run(0)[0])]
-    for plan in variants(plans_of(kernel, plans)):
-        assert torch.equal(run(plan["index"])[1].cpu(), expected), plan

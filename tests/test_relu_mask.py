@@ -72,7 +72,7 @@ def test_gated_kernel(kernel, shape):
         assert torch.equal(through, expected), plan
         assert_gradients(expected, input, *gradients)
 
-        _, *again = ops._gated_gemm(grad, mask, input, False, torch.float32, plan["index"])
+        _, *again = ops._gated_gemm(grad, mask, input, True, torch.float32, plan["index"])
         assert torch.equal(again[0], gradients[0])
         assert torch.equal(again[1].to(grad.dtype), gradients[1])
 

@@ -6,36 +6,36 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kDirectLaunchUs = 1.21;
-constexpr double kDirectUsPerBlock = 0.000229;
-constexpr double kDirectLateStartUs = 0.0832;
+constexpr double kDirectLaunchUs = 1.29;
+constexpr double kDirectUsPerBlock = 0.000275;
+constexpr double kDirectLateStartUs = 0.0618;
 
-constexpr double kSetupInstructions = 58.2;
-constexpr double kCopyInstructionsPerLine = 4.76;
-constexpr double kShiftedCopyInstructions = 66.6;
+constexpr double kSetupInstructions = 34.1;
+constexpr double kCopyInstructionsPerLine = 2.92;
+constexpr double kShiftedCopyInstructions = 77;
 constexpr double kGatherInstructionsPerElement = 0.5;
-constexpr double kStepInstructions = 89.7;
-constexpr double kReadInstructionsPerRow = 2.37;
-constexpr double kShiftedReadInstructionsPerRow = 1.31;  // For each element of a word.
-constexpr double kTransposedReadInstructionsPerRow = 1.17;
-constexpr double kMmaInstructionsPerSum = 0.0289;
-constexpr double kFmaInstructionsPerSum = 0.192;
-constexpr double kFmaReadCost = 0.189;
-constexpr double kSlabInstructions = 109;
-constexpr double kStoreInstructionsPerColumn = 0.591;
-constexpr double kDrainInstructionsPerColumn = 5.65;
-constexpr double kScatterInstructionsPerColumn = 2.73;
-constexpr double kIntegerInstructionsPerColumn = 1.03;
+constexpr double kStepInstructions = 97.3;
+constexpr double kReadInstructionsPerRow = 2.88;
+constexpr double kShiftedReadInstructionsPerRow = 1.51;  // For each element of a word.
+constexpr double kTransposedReadInstructionsPerRow = 1.25;
+constexpr double kMmaInstructionsPerSum = 0.0264;
+constexpr double kFmaInstructionsPerSum = 0.21;
+constexpr double kFmaReadCost = 0.121;
+constexpr double kSlabInstructions = 132;
+constexpr double kStoreInstructionsPerColumn = 0.678;
+constexpr double kDrainInstructionsPerColumn = 5.85;
+constexpr double kScatterInstructionsPerColumn = 2.93;
+constexpr double kIntegerInstructionsPerColumn = 0.688;
 constexpr double kTermInstructions = 104;
-constexpr double kMemberInstructions = 28.3;
+constexpr double kMemberInstructions = 37.7;
 
-constexpr double kCyclesPerInstruction = 2.12;  // Of a warp that has a scheduler to itself.
-constexpr double kIssueCycles = 0.349;           // Of a multiprocessor, for each instruction.
-constexpr double kRoundLatencyCycles = 499;
-constexpr double kDirectL2BytesPerCycle = 135;  // Of a multiprocessor.
-constexpr double kLineOverheadBytes = 157;
-constexpr double kDirectMemoryCost = 1.52;
-constexpr double kShortLineMemoryCost = 0.239;  // More, where lines are shorter than a cache line.
+constexpr double kCyclesPerInstruction = 2.04;  // Of a warp that has a scheduler to itself.
+constexpr double kIssueCycles = 0.336;          // Of a multiprocessor, for each instruction.
+constexpr double kRoundLatencyCycles = 369;
+constexpr double kDirectL2BytesPerCycle = 141;  // Of a multiprocessor.
+constexpr double kLineOverheadBytes = 156;
+constexpr double kDirectMemoryCost = 1.78;
+constexpr double kShortLineMemoryCost = 0.262;  // More, where lines are shorter than a cache line.
 
 struct OperandCost {
   double copy = 0;  // Instructions a round.

@@ -7,81 +7,86 @@ namespace cutlass_ext::runtime {
 namespace {
 
 // Once a launch. A start is late if the blocks find no room beside the previous kernel's.
-constexpr double kLaunchUs = 0.764;
-constexpr double kLateStartUs = 0.365;
+constexpr double kLaunchUs = 0.885;
+constexpr double kLateStartUs = 0.393;
 
-constexpr double kSquareClusterUs = 0.174;
-constexpr double kCrowdedClusterUs = 0.0397;  // Clusters of half-size blocks do not spread evenly.
-constexpr double kUsPerBlock = 0.00311;
-constexpr double kBridgedUs = 0.448;
-constexpr double kBridgedShare = 0.252;  // Of the time for memory.
-constexpr double kClearUsPerStage = 0.214;
-constexpr double kExchangeUsPerPart = 0.227;
+constexpr double kSquareClusterUs = 0.173;
+constexpr double kCrowdedClusterUs = 0.041;  // Clusters of half-size blocks do not spread evenly.
+constexpr double kUsPerBlock = 0.0024;
+constexpr double kBridgedUs = 0.652;
+constexpr double kBridgedShare = 0.286;  // Of the time for memory.
+constexpr double kClearUsPerStage = 0.111;
+constexpr double kExchangeUsPerPart = 0.212;
 constexpr double kExchangeBytesPerUs = 26800;
 
 // For each stage.
-constexpr double kStageCycles = 196;
-constexpr double kLoadLatencyCycles = 1910;
-constexpr double kMulticastLatencyCycles = 56.2;
-constexpr double kLineCycles = 0.0766;
-constexpr double kSplitCycles = 556;
-constexpr double kSplitterCyclesPerColumn = 8.42;
-constexpr double kSplitterTensorCost = 1.72;
-constexpr double kSplitterStartUsPerColumn = 0.00198;
-constexpr double kPromotionCycles = 181;
-constexpr double kPromotionCyclesPerColumn = 0.76;
+constexpr double kStageCycles = 187;
+constexpr double kLoadLatencyCycles = 1920;
+constexpr double kMulticastLatencyCycles = 47.3;
+constexpr double kHotLineCycles = 3.86;
+constexpr double kLineCycles = 0.0587;
+constexpr double kSplitCycles = 557;
+constexpr double kSplitterCyclesPerColumn = 8.3;
+constexpr double kSplitterTensorCost = 1.75;
+constexpr double kSplitterStartUsPerColumn = 0.00142;
+constexpr double kPromotionCycles = 202;
+constexpr double kPromotionCyclesPerColumn = 0.509;
 constexpr double kTransposingCycles = 450;
 constexpr double kTensorCost = 1.1;
-constexpr double kGatedCycles = 480;
+constexpr double kGatedCycles = 400;
+constexpr double kGatedTensorCost = 1.1;
+constexpr double kGatedStoreBytesPerCycle = 24;
 
 // What a multiprocessor takes in a cycle. Loads that neighbouring blocks repeat are coalesced.
-constexpr double kSquareMulticastBytes = 78.6;
-constexpr double kMulticastBytes = 54.9;
-constexpr double kCoalescedBytes = 533;
-constexpr double kLoneBytes = 46.7;
-constexpr double kCoalescedBytesInCluster = 141;
-constexpr double kLoneBytesInCluster = 54.1;
+constexpr double kSquareMulticastBytes = 78.9;
+constexpr double kMulticastBytes = 55.9;
+constexpr double kCoalescedBytes = 1390;
+constexpr double kLoneBytes = 46.1;
+constexpr double kCoalescedBytesInCluster = 151;
+constexpr double kLoneBytesInCluster = 54.9;
 // What L2 gives each multiprocessor in a cycle, when all of them load.
-constexpr double kL2Bytes = 46.1;
-constexpr double kL2BytesInCluster = 84.3;
+constexpr double kL2Bytes = 47;
+constexpr double kL2BytesInCluster = 73.8;
 
 // Surcharges, as shares. Pairs that share rows of `a` take in their loads more slowly.
-constexpr double kSharedRowsCost = 0.0826;
+constexpr double kSharedRowsCost = 0.105;
 
-constexpr double kStraddlingCost = 0.0949;
-constexpr double kCoalescedRereadCost = 1.63;
-constexpr double kLoneRereadCost = 0.549;
+constexpr double kStraddlingCost = 0.118;
+constexpr double kStraddlingTileCost = 0.144;
+constexpr double kDriftCost = 0.15;
+constexpr double kCoalescedRereadCost = 1.61;
+constexpr double kLoneRereadCost = 0.533;
 
-constexpr double kNarrowStoreCost = 0.0442;
-constexpr double kCrowdedStoreCost = 0.106;
-constexpr double kNarrowLoadCost = 0.00691;  // For small stages.
-constexpr double kIdleMemoryCost = 0.0383;
-constexpr double kLateMemoryCost = 0.106;
-constexpr double kPairedEpilogueCost = 0.445;
+constexpr double kNarrowStoreCost = 0.0443;
+constexpr double kCrowdedStoreCost = 0.156;
+constexpr double kNarrowLoadCost = 0.00348;  // For small stages.
+constexpr double kIdleMemoryCost = 0.0189;
+constexpr double kLateMemoryCost = 0.105;
+constexpr double kPairedEpilogueCost = 0.351;
 
 // A warp's epilogue.
-constexpr double kTileCycles = 794;
-constexpr double kLightCyclesPerByte = 1.52;
-constexpr double kStreamCycles = 732;
-constexpr double kStreamCyclesPerByte = 0.979;
-constexpr double kStreamCyclesPerColumn = 5.41;
-constexpr double kAffineCyclesPerColumn = 3.81;
-constexpr double kPieceCycles = 232;
-constexpr double kFullCyclesPerColumn = 1.35;
-constexpr double kTermCycles = 225;
+constexpr double kTileCycles = 861;
+constexpr double kLightCyclesPerByte = 1.1;
+constexpr double kStreamCycles = 753;
+constexpr double kStreamCyclesPerByte = 0.855;
+constexpr double kStreamCyclesPerColumn = 5.83;
+constexpr double kAffineCyclesPerColumn = 4.9;
+constexpr double kPieceCycles = 322;
+constexpr double kFullCyclesPerColumn = 2.08;
+constexpr double kTermCycles = 205;
 constexpr double kSmoothActivationCyclesPerColumn = 9;
-constexpr double kDrainCyclesPerColumn = 7.89;
-constexpr double kScatterCyclesPerColumn = 9.41;
-constexpr double kPartialCyclesPerColumn = 8.61;
-constexpr double kUnbufferedBytesPerCycle = 33.7;
+constexpr double kDrainCyclesPerColumn = 5.88;
+constexpr double kScatterCyclesPerColumn = 9.46;
+constexpr double kPartialCyclesPerColumn = 10.9;
+constexpr double kUnbufferedBytesPerCycle = 30.4;
 constexpr double kSideBySideEpilogueShare = 1.1;
 
 // Under a power limit time is energy, here in cycles of one multiprocessor.
-constexpr double kTensorEnergy = 0.191;
-constexpr double kInt8TensorEnergy = 0.228;
-constexpr double kLoadEnergyPerByte = 0.000544;
-constexpr double kResultEnergyPerByte = 0.0386;
-constexpr double kMemoryEnergy = 0.451;
+constexpr double kTensorEnergy = 0.156;
+constexpr double kInt8TensorEnergy = 0.212;
+constexpr double kLoadEnergyPerByte = 0.000458;
+constexpr double kResultEnergyPerByte = 0.0436;
+constexpr double kMemoryEnergy = 0.392;
 
 // How the blocks divide an operand.
 struct Sharing {
@@ -94,7 +99,8 @@ struct Sharing {
 struct Traffic {
   double intake_cycles;  // For a stage of the fullest tile.
   double l2_bytes;       // For a stage of an average tile.
-  double reread_bytes;   // In all: what several clusters read has to reach both halves of L2.
+  double hot_cycles;  // Many blocks that ask for pieces of one cache line queue at its slice of L2.
+  double reread_bytes;  // In all: what several clusters read has to reach both halves of L2.
 };
 
 Traffic traffic_of(const Operand& operand, const OperandPlan& copy, const Sharing& sharing,
@@ -103,14 +109,16 @@ Traffic traffic_of(const Operand& operand, const OperandPlan& copy, const Sharin
   const bool along_depth = copy.major == Major::kDepth;
   const bool in_cluster = plan.cluster.tiles() > 1;
   const int64_t pitch = operand.lines(copy.major).row_stride * shape.element_bytes();
-  const bool straddles_cache_lines =
-      (copy.repack == Repack::kNo && pitch % kLineBytes != 0 && pitch > kLineBytes) ||
-      (!along_depth && sharing.tile_rows % shape.tile_k() != 0 && operand.rows > sharing.tile_rows);
+  const bool lines_straddle =
+      copy.repack == Repack::kNo && pitch % kLineBytes != 0 && pitch > kLineBytes;
+  const bool tiles_straddle =
+      !along_depth && sharing.tile_rows % shape.tile_k() != 0 && operand.rows > sharing.tile_rows;
   const int depth = std::min(problem.k, shape.tile_k());
   const int rows = std::min(sharing.tile_rows, operand.rows);
   const double row_bytes =
       depth * (copy.repack == Repack::kSplit ? 2 * kFloat32Planes : shape.element_bytes());
-  const double moved_row_bytes = row_bytes * (straddles_cache_lines ? 1 + kStraddlingCost : 1);
+  const double moved_row_bytes = row_bytes * (1 + (lines_straddle ? kStraddlingCost : 0) +
+                                              (tiles_straddle ? kStraddlingTileCost : 0));
   const double lines = along_depth ? rows : ceil_div(rows, shape.tile_k()) * depth;
   const double coalesced_rate = in_cluster ? kCoalescedBytesInCluster : kCoalescedBytes;
   const double lone_rate = in_cluster ? kLoneBytesInCluster : kLoneBytes;
@@ -123,6 +131,10 @@ Traffic traffic_of(const Operand& operand, const OperandPlan& copy, const Sharin
               lines * kLineCycles,
           moved_row_bytes * operand.rows / ceil_div(operand.rows, sharing.tile_rows) /
               sharing.receivers,
+          kHotLineCycles * std::min(sharing.readers, plan.blocks) *
+              (copy.repack == Repack::kNo && pitch > 0 && pitch < kLineBytes
+                   ? 1.0 * kLineBytes / static_cast<double>(pitch)
+                   : 1),
           bytes * (1 - 1.0 / sharing.readers) * reread_cost};
 }
 
@@ -154,7 +166,8 @@ class Estimate {
         1 + kNarrowLoadCost * kWarpgroupRows * kLineBytes / plan_.shared.stage_bytes +
         kIdleMemoryCost * idle_share + (starts_late() ? kLateMemoryCost : 0);
     return launch_us() +
-           slowest(slowest_overlapping(busy_cycles() / kCyclesPerUs, energy),
+           slowest(slowest_overlapping(busy_cycles() / kCyclesPerUs, energy,
+                                       std::max(a_.hot_cycles, b_.hot_cycles) / kCyclesPerUs),
                    memory * memory_cost - (plan_.bridges_gap(device_.sms)
                                                ? std::min(kBridgedUs, kBridgedShare * memory)
                                                : 0)) +
@@ -192,6 +205,18 @@ class Estimate {
     return us;
   }
 
+  // Blocks whose loads set their pace fall out of step over several waves, and then miss each
+  // other's lines once a wave's operands are larger than their half of L2.
+  bool drifts(double rounds) const {
+    constexpr int kNarrowestSteadyTile = 192;
+    const double wave_bytes = 2 * std::sqrt(1.0 * plan_.blocks * shape_.tile_m * shape_.tile_n) *
+                              plan_.grid.k_blocks * kLineBytes;
+    return rounds > 2 && !shape_.promotes() &&
+           shape_.tile_m * shape_.tile_n < 2 * kWarpgroupRows * kNarrowestSteadyTile &&
+           plan_.grid.rows > 1 && plan_.grid.columns > 1 &&
+           wave_bytes > static_cast<double>(device_.l2_bytes) / 2;
+  }
+
   // The busiest block's work, up to its last epilogue.
   double busy_cycles() const {
     const double whole_rounds =
@@ -199,7 +224,8 @@ class Estimate {
     const double split_rounds = plan_.split_tiles() > 0 ? 1 : 0;
     const int piece = ceil_div(plan_.grid.k_blocks, plan_.pieces_of_k());
     const double stages = whole_rounds * plan_.grid.k_blocks + split_rounds * piece;
-    const double loops = stages * stage_cycles(stages);
+    const double loops =
+        stages * stage_cycles(stages) * (drifts(whole_rounds) ? 1 + kDriftCost : 1);
     const double finishes = (whole_rounds + split_rounds - 1) * finish_cycles(false);
     if (shape_.schedule == Schedule::kPingpong) return slowest(loops, finishes);
     return loops + finishes * (blocks_side_by_side() > 1 ? kSideBySideEpilogueShare : 1);
@@ -232,7 +258,13 @@ class Estimate {
     const double latency = (kLoadLatencyCycles + (multicasts ? kMulticastLatencyCycles : 0)) *
                            waiting_share / (plan_.shared.stages - 1);
 
-    return slowest_overlapping(tensor, one_warp, slowest(intake, l2, latency));
+    const double gated_store =
+        problem_.gate.gated_a ? blocks_side_by_side() * plan_.a_stage.bytes() /
+                                    kGatedStoreBytesPerCycle / ceil_div(problem_.n, shape_.tile_n)
+                              : 0;
+    return slowest_overlapping(tensor * (shape_.is_gated() ? kGatedTensorCost : 1), one_warp,
+                               slowest(intake, l2, latency)) +
+           gated_store;
   }
 
   // `columns` counts those of all the warp's slabs.

@@ -8,19 +8,19 @@ namespace {
 // The time of a byte, against one at the data sheet's bandwidth. L2 absorbs part of the writes.
 constexpr double kReadCost = 0.94;
 constexpr double kWriteCost = 0.84;
-constexpr double kCachedCopyShare = 0.207;  // Of L2.
+constexpr double kCachedCopyShare = 0.204;  // Of L2.
 
 // The same for each byte of a copy.
-constexpr double kRealignCost = 1.93;
+constexpr double kRealignCost = 1.95;
 constexpr double kTransposeCost = 2.04;
-constexpr double kSplitCost = 0.928;  // A factor on those two.
-constexpr double kRepackLaunchUs = 2.54;
+constexpr double kSplitCost = 0.936;  // A factor on those two.
+constexpr double kRepackLaunchUs = 2.49;
 
-constexpr double kReductionLaunchUs = 1.16;
-constexpr double kReductionUsPerDoubling = 0.559;  // Of the number of splits.
-constexpr double kReductionBytesPerUs = 2.26e6;
+constexpr double kReductionLaunchUs = 1.33;
+constexpr double kReductionUsPerDoubling = 0.513;  // Of the number of splits.
+constexpr double kReductionBytesPerUs = 2.35e6;
 
-constexpr double kRepairLaunchUs = 1.57;
+constexpr double kRepairLaunchUs = 1.6;
 
 constexpr double kRowSumsLaunchUs = 1.4;
 constexpr double kGatedWriteCost = 1.4;
@@ -28,9 +28,9 @@ constexpr double kGatePassLaunchUs = 3;
 constexpr double kGatePassCost = 3.9;  // For each byte of `a`.
 
 // The bytes that a sector costs if it is written in two parts.
-constexpr double kCachedPartialSectorBytes = 49.9;
-constexpr double kEvictedPartialSectorBytes = 231;
-constexpr double kCachedResultShare = 0.98;  // Of L2.
+constexpr double kCachedPartialSectorBytes = 54.6;
+constexpr double kEvictedPartialSectorBytes = 225;
+constexpr double kCachedResultShare = 0.815;  // Of L2.
 
 double stored_bytes(const Operand& operand, const Problem& problem) {
   const TensorView& view = operand.view;

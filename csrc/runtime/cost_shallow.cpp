@@ -8,23 +8,23 @@ namespace cutlass_ext::runtime {
 namespace {
 
 constexpr double kShallowLaunchUs = 1.06;
-constexpr double kShallowLateStartUs = 0.0431;
-constexpr double kShallowUsPerBlock = 0.00118;
+constexpr double kShallowLateStartUs = 0.0263;
+constexpr double kShallowUsPerBlock = 0.00138;
 
 // One warp's instructions.
-constexpr double kShallowSetupInstructions = 48.1;
-constexpr double kShallowLoadInstructionsPerRow = 4.71;
-constexpr double kShallowSplitInstructionsPerRow = 3.55;
-constexpr double kShallowStreamInstructionsPerColumn = 2.73;
-constexpr double kShallowRaggedInstructions = 150;
-constexpr double kShallowFullInstructionsPerColumn = 7.18;
+constexpr double kShallowSetupInstructions = 28.5;
+constexpr double kShallowLoadInstructionsPerRow = 5.1;
+constexpr double kShallowSplitInstructionsPerRow = 3.84;
+constexpr double kShallowStreamInstructionsPerColumn = 2.96;
+constexpr double kShallowRaggedInstructions = 162;
+constexpr double kShallowFullInstructionsPerColumn = 7.67;
 constexpr double kShallowTermInstructions = 100;
 
-constexpr double kShallowCyclesPerInstruction = 2.95;  // Of a warp that has a scheduler to itself.
-constexpr double kShallowIssueCycles = 0.398;         // Of a multiprocessor, for each instruction.
-constexpr double kShallowStepLatencyCycles = 263;
-constexpr double kShallowCyclesPerTouchedLine = 0.913;
-constexpr double kShallowMemoryCost = 0.835;
+constexpr double kShallowCyclesPerInstruction = 2.79;  // Of a warp that has a scheduler to itself.
+constexpr double kShallowIssueCycles = 0.368;          // Of a multiprocessor, for each instruction.
+constexpr double kShallowStepLatencyCycles = 240;
+constexpr double kShallowCyclesPerTouchedLine = 0.978;
+constexpr double kShallowMemoryCost = 0.568;
 
 double finish_instructions(const Problem& problem, int columns) {
   const EpilogueParams epilogue(problem);

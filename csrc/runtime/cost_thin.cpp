@@ -7,26 +7,26 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kThinLaunchUs = 1.03;
-constexpr double kThinRoundLatencyCycles = 872;
-constexpr double kThinCyclesPerDoubling = 10.9;  // Of the threads that share a row.
+constexpr double kThinLaunchUs = 0.991;
+constexpr double kThinRoundLatencyCycles = 904;
+constexpr double kThinCyclesPerDoubling = 6.53;  // Of the threads that share a row.
 constexpr double kThinTermCycles = 200;
-constexpr double kThinUsPerBlock = 0.000626;
-constexpr double kThinCyclesPerLoad = 5.46;
-constexpr double kThinCyclesPerStoredLine = 6.36;
+constexpr double kThinUsPerBlock = 0.000663;
+constexpr double kThinCyclesPerLoad = 3.92;
+constexpr double kThinCyclesPerStoredLine = 6.33;
 
 // Cycles of a multiprocessor.
-constexpr double kThinBlockCycles = 15.4;
-constexpr double kThinWarpCycles = 55.1;
-constexpr double kLoneColumnRoundCycles = 37;
-constexpr double kSharedRoundCycles = 52.7;
+constexpr double kThinBlockCycles = 8.81;
+constexpr double kThinWarpCycles = 56;
+constexpr double kLoneColumnRoundCycles = 40.9;
+constexpr double kSharedRoundCycles = 53.4;
 constexpr double kCyclesPerTouchedLine = 1.23;
 
-constexpr double kThinL2BytesPerCycle = 53.1;
-constexpr double kStridedFetchCost = 0.37;
-constexpr double kThinLoadCycles = 1.14;
-constexpr double kThinMemoryCost = 1.23;
-constexpr double kShortRunMemoryCost = 0.0872;  // More, where a block reads less than a cache line.
+constexpr double kThinL2BytesPerCycle = 43.7;
+constexpr double kStridedFetchCost = 0.266;
+constexpr double kThinLoadCycles = 0.991;
+constexpr double kThinMemoryCost = 1.22;
+constexpr double kShortRunMemoryCost = 0.0864;  // More, where a block reads less than a cache line.
 
 }  // namespace
 

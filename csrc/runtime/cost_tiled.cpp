@@ -7,40 +7,40 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kTiledLaunchUs = 0.753;
-constexpr double kTiledLateStartUs = 0.231;
+constexpr double kTiledLaunchUs = 0.631;
+constexpr double kTiledLateStartUs = 0.176;
 
 // Cycles that another block of the multiprocessor can fill.
-constexpr double kTiledSetupCycles = 1470;
-constexpr double kTiledStageWaitCycles = 318;
-constexpr double kTiledAlignWaitCycles = 196;
-constexpr double kTiledLoadLatencyCycles = 775;
+constexpr double kTiledSetupCycles = 1410;
+constexpr double kTiledStageWaitCycles = 293;
+constexpr double kTiledAlignWaitCycles = 224;
+constexpr double kTiledLoadLatencyCycles = 636;
 
 // Cycles of the multiprocessor, for a stage.
-constexpr double kTiledCopyCyclesPerRow = 1.48;
-constexpr double kTiledAlignCyclesPerRow = 2.42;
-constexpr double kTiledReadCyclesPerRow = 0.68;  // Of each warp's share.
-constexpr double kTiledMmaCyclesPerSum = 0.0367;
+constexpr double kTiledCopyCyclesPerRow = 1.42;
+constexpr double kTiledAlignCyclesPerRow = 2.53;
+constexpr double kTiledReadCyclesPerRow = 0.661;  // Of each warp's share.
+constexpr double kTiledMmaCyclesPerSum = 0.0399;
 constexpr double kTiledFp8Cost = 3;
 constexpr double kTiledFloat64Cost = 2.7;
-constexpr double kTiledSplitCyclesPerRow = 3.98;
-constexpr double kTiledSplitCyclesPerSum = 0.0769;
+constexpr double kTiledSplitCyclesPerRow = 3.99;
+constexpr double kTiledSplitCyclesPerSum = 0.077;
 constexpr double kTiledReadAheadCost = 0.7;
-constexpr double kTiledFmaCyclesPerSum = 0.458;
-constexpr double kTiledL2BytesPerCycle = 43.2;
-constexpr double kTiledLineOverheadBytes = 47;
+constexpr double kTiledFmaCyclesPerSum = 0.449;
+constexpr double kTiledL2BytesPerCycle = 42.7;
+constexpr double kTiledLineOverheadBytes = 47.2;
 
 // And for a tile.
-constexpr double kTiledBlockCycles = 960;
-constexpr double kTiledExchangeCyclesPerSum = 0.0947;
-constexpr double kTiledFinishCyclesPerColumn = 4.93;  // Of a warp's run, in which others can work.
-constexpr double kTiledStreamCyclesPerByte = 0.0584;
-constexpr double kTiledFullCyclesPerResult = 0.11;
-constexpr double kTiledScatterCyclesPerResult = 0.136;
-constexpr double kTiledPartialCyclesPerResult = 0.0575;
+constexpr double kTiledBlockCycles = 1310;
+constexpr double kTiledExchangeCyclesPerSum = 0.0863;
+constexpr double kTiledFinishCyclesPerColumn = 4.19;  // Of a warp's run, in which others can work.
+constexpr double kTiledStreamCyclesPerByte = 0.0556;
+constexpr double kTiledFullCyclesPerResult = 0.107;
+constexpr double kTiledScatterCyclesPerResult = 0.132;
+constexpr double kTiledPartialCyclesPerResult = 0.0529;
 
-constexpr double kTiledMemoryCost = 0.971;
-constexpr double kTiledShortLineMemoryCost = 0.212;
+constexpr double kTiledMemoryCost = 1.04;
+constexpr double kTiledShortLineMemoryCost = 0.162;
 
 struct StageCost {
   double cycles = 0;

@@ -111,7 +111,9 @@ struct KernelShape {
   constexpr int fragment_columns() const {
     const bool half_results = element_bytes() == 2 || arithmetic == Arithmetic::kFp8;
     const bool has_spare_registers = tile_m * tile_n <= 128 * 128 * warpgroups_per_tile();
-    if (is_hopper() && half_results && has_spare_registers && tile_n % 64 == 0) return 64;
+    // A gated stage is larger, so the panels must be smaller.
+    if (is_hopper() && half_results && has_spare_registers && !is_gated() && tile_n % 64 == 0)
+      return 64;
     return tile_n < kNarrowFragment ? tile_n : kNarrowFragment;
   }
 

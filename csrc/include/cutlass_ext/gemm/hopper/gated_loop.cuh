@@ -84,13 +84,14 @@ class GatedSlab {
   const char* mask_;
 };
 
-// One warpgroup prepares its registers while the other multiplies. The first column of tiles sums
-// the rows of `a`, and the columns take turns at writing it out.
+// Each stage is gated while the one before is multiplied, from other registers. The first column of
+// tiles sums the rows of `a`, and the columns take turns at writing it out.
 template <class Config>
 CUTLASS_EXT_DEVICE void gated_loop(float (&sums)[Config::kTileN / 2], Pipeline& pipeline,
                                    const GatedParams& params, Origin tile, int first_row,
                                    const Work& work, int part) {
   using Slab = GatedSlab<Config>;
+  constexpr int kFirstWarpBarrier = 5;
   static_assert(Config::kTileK == ReluMask::kBlockRows);
   const int row = tile.row + first_row;
   const int columns = ceil_div(params.epilogue.n, Config::kTileN);
@@ -98,11 +99,16 @@ CUTLASS_EXT_DEVICE void gated_loop(float (&sums)[Config::kTileN / 2], Pipeline& 
   const bool sums_rows = params.gate.row_sums && column == 0;
   int next_store = params.gate.gated_a && column < columns ? column : work.k_blocks;
   float row_sums[2] = {};
-#pragma unroll 1
-  for (int block = 0; block < work.k_blocks; ++block, pipeline.advance()) {
+  int previous = 0;
+  const auto release_previous = [&] {
+    // A barrier of its own, because racecheck does not see a warp's lanes meet in any other way.
+    arch::named_barrier_sync(kFirstWarpBarrier + static_cast<int>(threadIdx.x) / kWarpSize,
+                             kWarpSize);
+    pipeline.release(previous);
+  };
+  const auto multiply = [&](uint32_t(&a)[Slab::kSteps][4], int block) {
     pipeline.wait_until_full();
     const Slab slab(pipeline.stage(), params.mask_offset, first_row);
-    uint32_t a[Slab::kSteps][4];
     slab.read(a);
     if (sums_rows) {
 #pragma unroll
@@ -123,11 +129,22 @@ CUTLASS_EXT_DEVICE void gated_loop(float (&sums)[Config::kTileN / 2], Pipeline& 
       slab.store(params.gate.gated_a, row, k, params.epilogue.m - row, params.k - k);
       next_store += columns;
     }
-    arch::wgmma_wait<0>();
-    arch::pin(sums);
-    __syncwarp();
-    pipeline.release(pipeline.index());
+    arch::wgmma_wait<1>();
+    if (block > 0) release_previous();
+    previous = pipeline.index();
+    pipeline.advance();
+  };
+  uint32_t even[Slab::kSteps][4];
+  uint32_t odd[Slab::kSteps][4];
+#pragma unroll 1
+  for (int block = 0; block < work.k_blocks; block += 2) {
+    multiply(even, block);
+    if (block + 1 == work.k_blocks) break;
+    multiply(odd, block + 1);
   }
+  arch::wgmma_wait<0>();
+  arch::pin(sums);
+  release_previous();
   if (!sums_rows) return;
 
   const TileScheduler& scheduler = params.scheduler;
