@@ -20,6 +20,7 @@ from cutlass_ext._profiler import command, limits
 from cutlass_ext._profiler.options import parse_epilogue, parse_shapes
 from cutlass_ext._profiler.results import Result
 from cutlass_ext.timing import Replay
+from kernel_table import HAS_TF32
 
 KERNELS = ["hopper_bf16_128x128", "direct_bf16_32x32", "thin_bf16_4x4"]
 PLANS = [
@@ -292,7 +293,8 @@ def test_every_dtype_is_verified_and_timed(profile):
     status, document = profile(line)
     assert (status, len(document["results"])) == (0, 2 * len(REAL_DTYPES))
     for result in document["results"]:
-        assert result["dtype"] in result["plan"]["kernel"].split("_")
+        family = "f32" if result["dtype"] == "tf32" and not HAS_TF32 else result["dtype"]
+        assert family in result["plan"]["kernel"].split("_")
         assert result["share_of_limit"] > 0
         assert result["peer"] or result["dtype"] == "fp8"  # Which older GPUs lack.
 
