@@ -6,6 +6,7 @@ import math
 import pytest
 import torch
 from torch.utils.checkpoint import checkpoint
+from torch.utils.flop_counter import FlopCounterMode
 
 import cutlass_ext
 from kernel_table import GATED_KERNELS, family_of, gated_plans, needs_hopper, variants
@@ -105,12 +106,12 @@ class Layer:
 
 
 def test_a_layer_keeps_a_mask_instead_of_its_result_and_makes_no_pass():
-    layer, saved = Layer(), []
-    with torch.autograd.graph.saved_tensors_hooks(
-        lambda x: saved.append(x.dtype) or x, lambda x: x
-    ):
-        output = layer()
-    assert saved == [BF16, BF16, torch.uint8]
+    layer = Layer()
+    before = torch.cuda.memory_stats()["requested_bytes.all.current"]
+    total = layer().sum()
+    kept = torch.cuda.memory_stats()["requested_bytes.all.current"] - before
+    assert total.requires_grad and kept < layer.upstream.nbytes / 14
+    output = layer()
     names = kernels_launched_by(lambda: output.backward(layer.upstream, retain_graph=True))
     assert not any("gradient_kernel<__nv_bfloat16" in name for name in names)
 
@@ -143,6 +144,14 @@ def test_the_result_may_be_changed_in_place():
 def test_checkpointing(reentrant):
     layer = Layer()
     checkpoint(lambda _: layer(), layer.leaves[0], use_reentrant=reentrant).backward(layer.upstream)
+    layer.assert_gradients(layer.upstream)
+
+
+def test_a_checkpoint_may_be_recomputed_under_a_dispatch_mode():
+    layer = Layer()
+    output = checkpoint(lambda _: layer(), layer.leaves[0], use_reentrant=False)
+    with FlopCounterMode(display=False):
+        output.backward(layer.upstream)
     layer.assert_gradients(layer.upstream)
 
 

@@ -37,6 +37,16 @@ def test_peak_memory_is_no_higher_than_eager(activation, shape):
     assert peak_bytes_of_a_step(fused, *tensors) <= 1.02 * peak_bytes_of_a_step(plain, *tensors)
 
 
+@pytest.mark.parametrize(("depth", "margin"), [(4, 1.02), (40, 17 / 16)])
+def test_the_masks_of_a_stack_add_at_most_a_sixteenth(depth, margin):
+    options = {"device": "cuda", "dtype": BF16}
+    layers = [(nn.Linear(256, 256, **options), nn.ReLU()) for _ in range(depth)]
+    plain = nn.Sequential(*(module for layer in layers for module in layer))
+    fused = cutlass_ext.convert(copy.deepcopy(plain))
+    tensors = [torch.randn(32768, 256, requires_grad=on, **options) for on in (True, False)]
+    assert peak_bytes_of_a_step(fused, *tensors) <= margin * peak_bytes_of_a_step(plain, *tensors)
+
+
 @pytest.fixture
 def carve_out():
     yield torch._C._set_sm_carveout_experimental

@@ -1,4 +1,5 @@
 // The operators' Autograd kernels: they decide whether a call is differentiated, and how it runs.
+#include <ATen/SavedTensorHooks.h>
 #include <torch/library.h>
 
 #include "ops/backward_node.h"
@@ -54,7 +55,8 @@ Tensor gemm(c10::DispatchKeySet keys, CUTLASS_EXT_GEMM_PARAMETERS, OptionalDType
       out_dtype);
 }
 
-// Whether backward could gate the weight's product with a mask of the ReLU.
+// Whether backward could gate the weight's product with a mask of the ReLU. Under hooks, as in
+// checkpointing, a second run must save the same tensors, whatever else has changed by then.
 bool may_mask(const Arguments& args) {
   const auto is_operand = [&](const Tensor& tensor) {
     return is_plain(tensor) && tensor.is_contiguous() && tensor.numel() > 0 &&
@@ -62,7 +64,8 @@ bool may_mask(const Arguments& args) {
   };
   return args.activation == Activation::kRelu && needs_gradient(args.b) &&
          args.a.element_size() == 2 && args.a.dim() >= 2 && args.b.dim() == 2 &&
-         is_operand(args.a) && is_operand(args.b) && (!args.bias.defined() || is_plain(args.bias));
+         is_operand(args.a) && is_operand(args.b) &&
+         (!args.bias.defined() || is_plain(args.bias)) && !at::SavedTensorDefaultHooks::get_hooks();
 }
 
 Tensor linear(c10::DispatchKeySet keys, CUTLASS_EXT_LINEAR_PARAMETERS) {

@@ -31,7 +31,9 @@ class GemmBackward : public torch::autograd::TraceableFunction {
   }
 
   void save(Saved slot, const Tensor& tensor) {
-    if (tensor.defined()) saved_[slot] = SavedVariable(tensor, is_output(slot));
+    if (!tensor.defined()) return;
+    saved_[slot] = SavedVariable(tensor, is_output(slot));
+    is_masked_ |= slot == kSavedMask;
   }
 
   std::string name() const override { return "CutlassExtGemmBackward"; }
@@ -51,6 +53,7 @@ class GemmBackward : public torch::autograd::TraceableFunction {
       key.collect(layout.unit_batches);
       key.collect(layout.column_major);
     }
+    key.collect(is_masked_);  // A saved tensor with hooks adds nothing to the key.
     key.collect(settings_.b_is_transposed);
     key.collect(settings_.operand_dtype);
     key.collect(settings_.bias_dtype);
@@ -110,6 +113,7 @@ class GemmBackward : public torch::autograd::TraceableFunction {
 
   BackwardSettings settings_;
   std::array<SavedVariable, kSavedCount> saved_;
+  bool is_masked_ = false;
   bool is_last_call_ = false;
 };
 

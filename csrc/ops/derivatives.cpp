@@ -170,7 +170,7 @@ std::vector<Tensor> input_gradients(std::vector<Tensor> grads, SavedTensors save
   Tensor grad;
   const bool is_masked = saved[kSavedMask].defined() && grads[0].defined();
   if (is_masked && wanted[kInputB] && !at::GradMode::is_enabled() && is_plain(grads[0]) &&
-      is_plain(saved[kSavedA])) {
+      is_plain(saved[kSavedA]) && is_plain(saved[kSavedMask])) {
     grad = gated_gradients(grads[0], saved, settings, wanted, gradients);
     wanted[kInputB] = false;
   } else {

@@ -44,11 +44,13 @@ TensorPair linear_with_mask(const Tensor& input, const Tensor& weight, const Opt
   return {call.out, mask};
 }
 
-// [rows, last dimension], dense and aligned.
+Tensor dense_and_aligned(const Tensor& tensor) {
+  const bool is_aligned = reinterpret_cast<uintptr_t>(tensor.const_data_ptr()) % kChunkBytes == 0;
+  return tensor.is_contiguous() && is_aligned ? tensor : tensor.clone(at::MemoryFormat::Contiguous);
+}
+
 Tensor dense_rows(const Tensor& tensor) {
-  const Tensor rows = tensor.dim() == 2 ? tensor : tensor.reshape({-1, tensor.size(-1)});
-  const bool is_aligned = reinterpret_cast<uintptr_t>(rows.const_data_ptr()) % kChunkBytes == 0;
-  return rows.is_contiguous() && is_aligned ? rows : rows.clone(at::MemoryFormat::Contiguous);
+  return dense_and_aligned(tensor.dim() == 2 ? tensor : tensor.reshape({-1, tensor.size(-1)}));
 }
 
 // The operands' addresses stand in for those of the results.
@@ -86,7 +88,8 @@ std::tuple<Tensor, Tensor, Tensor> gated_gemm(const Tensor& grad, const Tensor& 
   TORCH_CHECK(!bias_dtype || bias_dtype == at::kFloat || bias_dtype == grad.scalar_type(),
               "cutlass_ext: bias_dtype must be float32 or that of grad");
   const Tensor grad_rows = dense_rows(grad), input_rows = dense_rows(input);
-  Problem problem = gated_problem(grad_rows, mask, input_rows);
+  const Tensor dense_mask = dense_and_aligned(mask);
+  Problem problem = gated_problem(grad_rows, dense_mask, input_rows);
   const Tensor through = grad.new_empty(keeps_through ? grad.sizes() : at::IntArrayRef(kNothing));
   const Tensor grad_weight = grad.new_empty({problem.m, problem.n});
   const Tensor grad_bias =

@@ -131,7 +131,7 @@ bool masking_pays(const Problem& layer, const Device& device) {
   const Plan backward = best(gated);
   if (forward.blocks == 0 || backward.blocks == 0 || forward.scratch_bytes() > 0) return false;
 
-  // The gated product holds the gradient from both sides of the ReLU beside its own result.
+  // The gated product holds the gradient from both sides of the ReLU, the mask and the weight's.
   const double size = size_of(layer.out.dtype);
   const double result = size * layer.m * layer.n;
   const double weight = size * layer.n * layer.k;

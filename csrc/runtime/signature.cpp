@@ -37,7 +37,6 @@ Signature::Signature(const Problem& problem, const Context& context)
              bytes_of(form_of(problem.c), form_of(problem.bias), form_of(problem.scale_a),
                       form_of(problem.scale_b), bool{problem.relu_mask}, bool{problem.gate.mask},
                       misalignment(problem.gate.gated_a), bool{problem.gate.row_sums}),
-
              problem.gate.gated_a.column_stride} {
   auto* end = words_.end();
   for (const TensorView* view : {&problem.a, &problem.b, &problem.out, &problem.preactivation}) {
