@@ -65,7 +65,6 @@ struct Params {
 };
 
 struct GatedParams : Params {
-  CUtensorMap mask_map;
   Gate gate;            // Its row sums are [m, pieces of K].
   int mask_offset = 0;  // Within a stage.
   int k = 0;

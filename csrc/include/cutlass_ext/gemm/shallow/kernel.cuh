@@ -46,68 +46,22 @@ class Reader {
   int last_row_;
 };
 
-// The operands of 16 of K, in registers.
-template <class Config, bool kSplits = Config::kArithmetic == Arithmetic::kFloat32>
-struct Step {
-  Words<kFragmentRows> a_words;
-  Words<Config::kTileN> b_words;
-
-  CUTLASS_EXT_DEVICE Step(const Reader<uint16_t>& a, const Reader<uint16_t>& b, int k, int depth)
-      : a_words(a.words<kFragmentRows>(0, k, depth)),
-        b_words(b.words<Config::kTileN>(0, k, depth)) {}
-
-  template <class Tile, class... Unused>
-  CUTLASS_EXT_DEVICE void add_to(Tile& tile, const Unused&...) const {
-    mma_step<Config::kArithmetic>(tile, a_words, b_words, DType{}, DType{});
-  }
-};
-
-template <class Config>
-struct Step<Config, true> {
-  static constexpr int kWidth = Config::kFragmentColumns;
-  static constexpr int kPieces = Config::kTileN / kWidth;
-
-  Floats<kFragmentRows> a_floats;
-  Floats<kWidth> b_floats[kPieces];
-
-  CUTLASS_EXT_DEVICE Step(const Reader<uint32_t>& a, const Reader<uint32_t>& b, int k, int depth)
-      : a_floats(a.floats<kFragmentRows>(0, k, depth)) {
+template <int kColumns>
+CUTLASS_EXT_DEVICE void float32_step(Fragment<float, kColumns>& total, const Reader<uint32_t>& a,
+                                     const Reader<uint32_t>& b, int k, int depth) {
+  constexpr int kWidth = kColumns < kNarrowFragment ? kColumns : kNarrowFragment;
+  const Floats<kFragmentRows> a_floats = a.floats<kFragmentRows>(0, k, depth);
+  Floats<kWidth> b_floats[kColumns / kWidth];
 #pragma unroll
-    for (int i = 0; i < kPieces; ++i) b_floats[i] = b.floats<kWidth>(i * kWidth, k, depth);
-  }
-
-  // The other arguments are the constructor's, for a repair.
-  template <class Tile>
-  CUTLASS_EXT_DEVICE void add_to(Tile& tile, const Reader<uint32_t>& a, const Reader<uint32_t>& b,
-                                 int k, int depth) const {
-    const Planes<kFragmentRows> a_planes(a_floats);
+  for (int i = 0; i < kColumns / kWidth; ++i) b_floats[i] = b.floats<kWidth>(i * kWidth, k, depth);
+  const Planes<kFragmentRows> a_planes(a_floats);
 #pragma unroll
-    for (int i = 0; i < kPieces; ++i) {
-      add_split_product(&tile.slabs[0].at(0, i * kWidth / 8, 0), a_planes,
-                        Planes<kWidth>(b_floats[i]), kFragmentRows, kWidth, [&](int on) {
-                          return cuda::std::pair{a.words<kFragmentRows>(0, k + on, depth),
-                                                 b.words<kWidth>(i * kWidth, k + on, depth)};
-                        });
-    }
-  }
-};
-
-// Narrow float32 tiles have the registers, and enough arithmetic, to hide the next step's loads.
-template <class Config, class Tile, class Bits>
-CUTLASS_EXT_DEVICE void multiply(Tile& tile, const Reader<Bits>& a, const Reader<Bits>& b,
-                                 int depth) {
-  if constexpr (Config::kElementBytes == 4 && Config::kTileN <= kNarrowFragment) {
-    Step<Config> next(a, b, 0, depth);
-#pragma unroll 1
-    for (int k = 0; k < depth; k += kStepDepth) {
-      const Step<Config> step = next;
-      if (k + kStepDepth < depth) next = {a, b, k + kStepDepth, depth};
-      step.add_to(tile, a, b, k, depth);
-    }
-  } else {
-#pragma unroll 1
-    for (int k = 0; k < depth; k += kStepDepth)
-      Step<Config>(a, b, k, depth).add_to(tile, a, b, k, depth);
+  for (int i = 0; i < kColumns / kWidth; ++i) {
+    add_split_product(&total.at(0, i * kWidth / 8, 0), a_planes, Planes<kWidth>(b_floats[i]),
+                      kFragmentRows, kWidth, [&](int on) {
+                        return cuda::std::pair{a.words<kFragmentRows>(0, k + on, depth),
+                                               b.words<kWidth>(i * kWidth, k + on, depth)};
+                      });
   }
 }
 
@@ -130,7 +84,16 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
   WarpTile<float, kFragmentRows, kColumns> tile;
   prefetch_terms(terms, origin, kFragmentRows, kColumns);
   arch::await_previous_kernel();
-  multiply<Config>(tile, a, b, params.k);
+#pragma unroll 1
+  for (int k = 0; k < params.k; k += kStepDepth) {
+    if constexpr (Config::kArithmetic == Arithmetic::kFloat32) {
+      float32_step(tile.slabs[0], a, b, k, params.k);
+    } else {
+      mma_step<Config::kArithmetic>(tile, a.template words<kFragmentRows>(0, k, params.k),
+                                    b.template words<kColumns>(0, k, params.k), params.a.dtype,
+                                    params.b.dtype);
+    }
+  }
   if (terms.is_light)
     return streamed_light_epilogue<Config>(tile.slabs[0], terms, origin, buffers[warp]);
   ResultWriter<kColumns, false> writer(buffers[warp]);
