@@ -101,7 +101,7 @@ CUTLASS_EXT_DEVICE void gated_loop(float (&sums)[Config::kTileN / 2], Pipeline& 
   float row_sums[2] = {};
   int previous = 0;
   const auto release_previous = [&] {
-    // A barrier of its own, because racecheck does not see a warp's lanes meet in any other way.
+    // Every lane has read the stage before one of them releases it.
     arch::named_barrier_sync(kFirstWarpBarrier + static_cast<int>(threadIdx.x) / kWarpSize,
                              kWarpSize);
     pipeline.release(previous);
