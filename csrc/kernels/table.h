@@ -43,7 +43,6 @@ inline constexpr Row kRows[] = {
     {Schedule::kCooperative, 128, 128, kAll},
     {Schedule::kCooperative, 128, 96, kHalf | kFloat32},
     {Schedule::kCooperative, 128, 64, kAll},
-
     {Schedule::kPingpong, 128, 128, kHalf | kTf32 | kInt8 | kBinary},
     {Schedule::kPingpong, 64, 256, kHalf},
     {Schedule::kSolo, 64, 128, kHalf | kInt8},
@@ -52,14 +51,12 @@ inline constexpr Row kRows[] = {
     {Schedule::kSolo, 64, 32, kHalf | kInt8 | kFp8},
     {Schedule::kSolo, 64, 16, kHalf},
     {Schedule::kCooperative, 128, 256, kHalf, Feed::kGated},
-
     {Schedule::kCooperative, 128, 160, kHalf, Feed::kGated},
     {Schedule::kCooperative, 128, 128, kHalf, Feed::kGated},
     {Schedule::kSolo, 64, 128, kHalf, Feed::kGated},
     {Schedule::kCooperative, 128, 128, kFloat32, Feed::kSplitting},
     {Schedule::kCooperative, 128, 64, kFloat32, Feed::kSplitting},
     {Schedule::kCooperative, 128, 32, kFloat32, Feed::kSplitting},
-
     {Schedule::kSolo, 64, 32, kFloat32, Feed::kSplitting},
     {Schedule::kSolo, 64, 16, kFloat32, Feed::kSplitting},
     {Schedule::kTiled, 128, 256, kHalf | kInt8},
@@ -72,7 +69,6 @@ inline constexpr Row kRows[] = {
     {Schedule::kTiled, 128, 32, kFloat32, Feed::kSplitting},
     {Schedule::kTiled, 128, 16, kFloat32, Feed::kSplitting},
     {Schedule::kDirect, 64, 32, kHalf | kInt8},
-
     {Schedule::kDirect, 64, 8, kInt8},
     {Schedule::kDirect, 32, 32, kAll | kInt8Wide | kBinary},
     {Schedule::kDirect, 32, 8, kHalf | kFloat32 | kInt8 | kFloat64},
