@@ -46,7 +46,7 @@ def train(strategy: str, steps: int, width: int, mesh: DeviceMesh) -> None:
         total = loss.detach()
         dist.all_reduce(total)
         if mesh.get_rank() == 0:
-            print(f"step {step:3}: loss {total.item() / mesh.size():.4f}")
+            print(f"step {step:3}: loss {total.item() / mesh.size():.4f}", flush=True)
 
 
 def main() -> None:
@@ -64,8 +64,11 @@ def main() -> None:
     dist.init_process_group("nccl" if on_gpu else "gloo")
     mesh = init_device_mesh("cuda" if on_gpu else "cpu", (dist.get_world_size(),))
     train(options.strategy, options.steps, options.width, mesh)
-    dist.barrier()  # Gloo aborts if Python exits while a collective is still being freed.
+    dist.barrier()
     dist.destroy_process_group()
+    if not on_gpu:
+        # Gloo's threads outlive the group, and abort if they free a tensor while Python shuts down.
+        os._exit(0)
 
 
 if __name__ == "__main__":

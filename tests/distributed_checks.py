@@ -4,6 +4,7 @@ import copy
 import functools
 import itertools
 import json
+import os
 import sys
 import traceback
 from datetime import timedelta
@@ -183,6 +184,7 @@ def main(rank, device, directory):
     Path(directory, f"{rank}.json").write_text(json.dumps(errors))
     dist.barrier()
     dist.destroy_process_group()
+    os._exit(0)  # Gloo's threads abort if they free a tensor while Python shuts down.
 
 
 if __name__ == "__main__":
