@@ -5,9 +5,6 @@
 
 Data and references are made on the CPU, so that the tool spends its time on our kernels only.
 Tensors have no guard bands here, so that a stray access leaves its allocation.
-
-racecheck reports the gated kernels' mask against its next copy. It does not follow the order from a
-warp's barrier through the one lane that releases the stage.
 """
 
 import functools

@@ -26,7 +26,7 @@ bool can_store_by_tma(const Problem& problem) {
          int64_t{problem.n} * size_of(problem.out.dtype) % kChunkBytes == 0;
 }
 
-// The gated kernel reads everything in place, and along its rows.
+// The gated kernel reads everything in place, and along its rows. Its mask has two words a row.
 bool can_gate(const Problem& problem, const Plan& plan) {
   const auto is_aligned = [&](const TensorView& view) {
     return !view || Operand{view, problem.m, problem.k}.is_aligned(Major::kRows);
@@ -35,7 +35,7 @@ bool can_gate(const Problem& problem, const Plan& plan) {
          plan.a.major == Major::kRows && plan.b.major == Major::kRows &&
          plan.b.repack == Repack::kNo && problem.batches() == 1 &&
          int64_t{problem.m} * size_of(problem.a.dtype) % kChunkBytes == 0 &&
-         !plan.is_shallow(problem);
+         !plan.is_shallow(problem) && problem.m <= kMaxExtent / 2;
 }
 
 }  // namespace

@@ -152,6 +152,10 @@ void launch_gated(const Launch& launch, const MappedTensor& a, const MappedTenso
   hopper::GatedParams params{};
   encode(launch, a, b, params);
   params.gate = gate;
+  const int mask_words = gate.mask.blocks_across * (ReluMask::kBlockBytes / size_of(DType::kInt32));
+  params.mask_map = make_tensor_map(
+      {{gate.mask.data, mask_words, 1, 0, 0, DType::kInt32}, plan.grid.k_blocks, mask_words, 1, 1},
+      {1, plan.shape().tile_m * ReluMask::kBlockRows / 32, kChunkBytes});
   params.mask_offset = plan.a_stage.bytes() + plan.b_stage.bytes();
   params.k = problem.k;
   void* pieces = static_cast<char*>(partials) + plan.partial_bytes();

@@ -91,7 +91,6 @@ CUTLASS_EXT_DEVICE void gated_loop(float (&sums)[Config::kTileN / 2], Pipeline& 
                                    const GatedParams& params, Origin tile, int first_row,
                                    const Work& work, int part) {
   using Slab = GatedSlab<Config>;
-  constexpr int kFirstWarpBarrier = 5;
   static_assert(Config::kTileK == ReluMask::kBlockRows);
   const int row = tile.row + first_row;
   const int columns = ceil_div(params.epilogue.n, Config::kTileN);
@@ -101,9 +100,7 @@ CUTLASS_EXT_DEVICE void gated_loop(float (&sums)[Config::kTileN / 2], Pipeline& 
   float row_sums[2] = {};
   int previous = 0;
   const auto release_previous = [&] {
-    // Every lane has read the stage before one of them releases it.
-    arch::named_barrier_sync(kFirstWarpBarrier + static_cast<int>(threadIdx.x) / kWarpSize,
-                             kWarpSize);
+    __syncwarp();
     pipeline.release(previous);
   };
   const auto multiply = [&](uint32_t(&a)[Slab::kSteps][4], int block) {

@@ -65,6 +65,7 @@ struct Params {
 };
 
 struct GatedParams : Params {
+  CUtensorMap mask_map;
   Gate gate;            // Its row sums are [m, pieces of K].
   int mask_offset = 0;  // Within a stage.
   int k = 0;

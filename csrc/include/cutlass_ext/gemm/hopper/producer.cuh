@@ -62,7 +62,6 @@ class Producer {
     int boxes;
     const CUtensorMap* last_map;
     int arriving_bytes;  // From all the sharing blocks.
-    const uint8_t* mask = nullptr;
   };
 
   CUTLASS_EXT_DEVICE Loads loads_of(Origin origin, const Work& work) const {
@@ -71,21 +70,15 @@ class Producer {
     const bool along_depth = stage.major == Major::kDepth;
     const TileBoxes& tile = row < operand_.edge_row ? operand_.whole : operand_.edge;
     const bool is_inside = row <= operand_.edge_row;
-    Loads loads{
-        {along_depth ? work.first_k_block * stage.line_elements : row,
-         first_line_ + (along_depth ? row : work.first_k_block * stage.lines),
-         origin.batch.inner * operand_.inner_step, origin.batch.outer * operand_.outer_step},
-        is_inside && (tile.is_sliced || first_line_ == 0) ? tile.count : 0,
-        &maps_[tile.last_map],
-        is_inside ? tile.bytes : 0};
-    if constexpr (Config::kIsGated) {
-      if (is_a_ && row < params_.epilogue.m) {
-        loads.mask = params_.gate.mask.slab_at(work.first_k_block * Config::kTileK, row);
-        loads.arriving_bytes += kMaskBytes;
-      }
-    }
-    return loads;
+    return {{along_depth ? work.first_k_block * stage.line_elements : row,
+             first_line_ + (along_depth ? row : work.first_k_block * stage.lines),
+             origin.batch.inner * operand_.inner_step, origin.batch.outer * operand_.outer_step},
+            is_inside && (tile.is_sliced || first_line_ == 0) ? tile.count : 0,
+            &maps_[tile.last_map],
+            is_inside ? tile.bytes + (tile.count > 0 && brings_mask() ? kMaskBytes : 0) : 0};
   }
+
+  CUTLASS_EXT_DEVICE bool brings_mask() const { return Config::kIsGated && is_a_; }
 
   // Calls `body(offset, map, at)` for each box, and moves `loads` on to the next stage.
   template <Major kMajor, class Body>
@@ -123,14 +116,11 @@ class Producer {
     }
   }
 
-  CUTLASS_EXT_DEVICE void load_mask(char* stage, Loads& loads, uint64_t* barrier) const {
-    if (loads.mask == nullptr) return;
-    if (arch::elect_one()) {
-      cuda::ptx::cp_async_bulk(cuda::ptx::space_cluster, cuda::ptx::space_global,
-                               stage + params_.mask_offset, loads.mask, uint32_t{kMaskBytes},
-                               barrier);
-    }
-    loads.mask += int64_t{params_.gate.mask.blocks_across} * ReluMask::kBlockBytes;
+  // Every block loads its own copy. The map has a line of words for each stage of K.
+  CUTLASS_EXT_DEVICE void load_mask(char* stage, const Loads& loads, uint64_t* barrier) const {
+    if (!brings_mask() || loads.arriving_bytes == 0 || !arch::elect_one()) return;
+    const arch::BoxCoord at{loads.at.x * (Config::kTileK / 32), loads.at.y / Config::kTileK, 0, 0};
+    arch::tma_load(stage + params_.mask_offset, &params_.mask_map, at, barrier, kEvictNormal);
   }
 
   // Runs before the previous kernel has finished. That is safe for a prefetch alone: the kernel's
