@@ -19,8 +19,9 @@ add_library(cutlass_ext_ops MODULE
   packed.cpp
   pieces.cpp)
 set_target_properties(cutlass_ext_ops PROPERTIES PREFIX "" OUTPUT_NAME _ops)
-set_source_files_properties(library.cpp PROPERTIES
-  COMPILE_DEFINITIONS CUTLASS_EXT_TORCH_VERSION="${CUTLASS_EXT_TORCH_VERSION}")
+# On every file, so that all are recompiled for another PyTorch, however old its headers look.
+target_compile_definitions(cutlass_ext_ops PRIVATE
+  CUTLASS_EXT_TORCH_VERSION="${CUTLASS_EXT_TORCH_VERSION}")
 
 target_include_directories(cutlass_ext_ops PRIVATE "${PROJECT_SOURCE_DIR}/csrc")
 target_include_directories(cutlass_ext_ops SYSTEM PRIVATE
