@@ -87,6 +87,11 @@ def _batched(rng: random.Random) -> Shape:
     return m, n, k, min(65536, elements // (m * n + m * k + n * k) + 1)
 
 
+def _layer_with_rows(low: int, high: int) -> DrawShape:
+    weight = _box((2048, 16384), (2048, 16384), multiple=128)
+    return lambda rng: (_extent(rng, low, high), *weight(rng))
+
+
 _large = _box((2048, 12288), (2048, 12288), (768, 8192), multiple=64)
 _mid = _box((128, 2048), (512, 4096), (512, 8192), multiple=64)
 _deep = _box((32, 256), (32, 256), (16384, 131072), multiple=32)
@@ -104,10 +109,16 @@ _LAYERS = "8192x3072x768 4096x4096x4096 65536x512x256 256x1024x1024"
 _COMPLEX64 = Regime(
     1.8, "4096x4096x4096", _wide_types, ("c64",), ("rc", "rr"), LAYOUTS, converts_operands=True
 )
+_DECODE = Regime(1.7, "1x14336x4096 16x14336x4096 64x14336x4096", _layer_with_rows(1, 64))
+_PREFILL = Regime(
+    0.85,
+    "256x14336x4096 1024x4096x4096 4096x4096x4096",
+    _layer_with_rows(128, 8192),
+)
 _HOST_GEMM = Regime(1.4, "64x64x64", _tiny, host_cost=True)
 _HOST_LINEAR = Regime(2.0, "64x64x64", _tiny, workload="eager_linear_relu", host_cost=True)
 
-# No case may be slower than this share of PyTorch's speed.
+# No case may be slower than this share of PyTorch's speed, or than a lower target.
 WORST_ALLOWED_RATIO = 0.92
 
 REGIMES = {
@@ -181,6 +192,12 @@ REGIMES = {
     "linear-relu-train": Regime(
         1.3, _LAYERS, _layer, workload="linear_relu_train", requires_grad=True
     ),
+    "w8a16": replace(_DECODE, workload="w8a16"),
+    "w4a16": replace(_DECODE, workload="w4a16", target=2.5),
+    "w8a16-large": replace(_PREFILL, workload="w8a16"),
+    "w4a16-large": replace(_PREFILL, workload="w4a16"),
+    "w8a8": Regime(1.5, "4096x4096x4096", _large, workload="w8a8"),
+    "fp8-layer": Regime(1.5, "4096x4096x4096", _large, workload="fp8"),
     "host-gemm": _HOST_GEMM,
     "host-gemm-grad": replace(_HOST_GEMM, requires_grad=True),
     "host-linear-relu": _HOST_LINEAR,

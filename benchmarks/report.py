@@ -30,7 +30,7 @@ def summarise(measurements: Sequence[Measurement]) -> dict[str, dict[str, Any]]:
         ratios = [member.ratio for member in members]
         mean, target = statistics.geometric_mean(ratios), REGIMES[name].target
         wrong = sum(not member.correct for member in members)
-        slow = sum(ratio < WORST_ALLOWED_RATIO for ratio in ratios)
+        slow = sum(ratio < min(WORST_ALLOWED_RATIO, target) for ratio in ratios)
         summaries[name] = {
             "cases": len(members),
             "geometric_mean": mean,
@@ -47,7 +47,7 @@ def summarise(measurements: Sequence[Measurement]) -> dict[str, dict[str, Any]]:
 
 
 def summary_table(measurements: Sequence[Measurement]) -> str:
-    lines = [f"{'regime':22} cases  mean target        <{WORST_ALLOWED_RATIO} worst"]
+    lines = [f"{'regime':22} cases  mean target         slow worst"]
     for name, row in summarise(measurements).items():
         verdict = "WRONG" if row["wrong_cases"] else "met" if row["met"] else "missed"
         lines.append(

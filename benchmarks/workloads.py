@@ -1,6 +1,8 @@
 """The computations of the regimes, and the interfaces through which they are called."""
 
 import functools
+import itertools
+import json
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,14 +12,16 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import cutlass_ext
-from benchmarks import packed
+from benchmarks import packed, quantized
 from benchmarks.cases import Case
 from cutlass_ext._measuring.epilogue import PLAIN, Epilogue
 from cutlass_ext._measuring.inputs import InputPool, Operand
 from cutlass_ext._measuring.product import Inputs, Product, sampled_rows
-from cutlass_ext.timing import Function
+from cutlass_ext.timing import Function, Method, copies_to_fill_l2
 
 INTERFACES = ("operator", "function", "module", "compiled")
+
+_operators = torch.ops.cutlass_ext
 
 
 def _compile(function: Function) -> Function:
@@ -42,7 +46,7 @@ class Workload(Product):
     def ours(self, interface: str) -> Function:
         if interface == "compiled":
             return _compile(self.through(cutlass_ext))
-        return self.through(torch.ops.cutlass_ext if interface == "operator" else cutlass_ext)
+        return self.through(_operators if interface == "operator" else cutlass_ext)
 
     def peers(self, compiled: bool = False) -> dict[str, Function]:
         return super().peers()
@@ -213,7 +217,73 @@ def _with_backward(forward: Function) -> Function:
     return step
 
 
-_WORKLOADS = {
+class QuantizedLinear(Workload):
+    """A quantised layer beside the 16-bit one that it replaces. The workload names the scheme."""
+
+    def __init__(self, case: Case) -> None:
+        super().__init__(case)
+        self.scheme = case.workload
+
+    def set_count(self, method: Method) -> int:
+        weight = quantized.weight_operand(self.scheme, self.case.n, self.case.k)
+        return min(copies_to_fill_l2(weight.bytes), Method().max_input_sets)
+
+    def input_sets(self, pool: InputPool, count: int) -> Sequence[Inputs]:
+        m, n, k = self.case.m, self.case.n, self.case.k
+        weights = quantized.random_weights(self.scheme, n, k, pool, count)
+        input = Operand((m, k), self.dtype)
+        # Inputs larger than the weights overflow L2 with fewer sets.
+        inputs = pool.carve([input], _sets_of_equal_size(count, weights[0][0], input))
+        return [(*input, *weight) for input, weight in zip(itertools.cycle(inputs), weights)]
+
+    def peer_input_sets(self, input_sets: Sequence[Inputs]) -> Sequence[Inputs]:
+        widened = Operand((self.case.n, self.case.k), self.dtype)
+        count = _sets_of_equal_size(len(input_sets), input_sets[0][1], widened)
+        return [
+            (input, quantized.weight_values(weight, scale, self.case.k).to(self.dtype))
+            for input, weight, scale in input_sets[-count:]
+        ]
+
+    def gemm_arguments(self, inputs: Inputs) -> dict[str, Any]:
+        input, weight, scale = inputs
+        return {"a": input, "b": weight.T, "scale_b": scale}
+
+    def through(self, namespace: Any) -> Function:
+        linear, scheme = namespace.quantized_linear, self.scheme
+        return lambda input, weight, scale: linear(input, weight, scale, scheme=scheme)
+
+    def plan(self, inputs: Inputs) -> dict[str, Any]:
+        plan: dict[str, Any] = json.loads(self.candidate_plans(inputs)[0])
+        return plan
+
+    def candidate_plans(self, inputs: Inputs, out: Tensor | None = None) -> list[str]:
+        return list(_operators._quantized_plans(*inputs, None, self.scheme, "none"))
+
+    def run_candidate(self, index: int, inputs: Inputs, out: Tensor) -> Tensor:
+        result: Tensor = _operators._quantized_with_plan(*inputs, None, self.scheme, "none", index)
+        return result
+
+    def peers(self, compiled: bool = False) -> dict[str, Function]:
+        return {f"{self.case.dtype} linear": F.linear}
+
+    def checker(self, inputs: Inputs) -> Callable[[Any], bool]:
+        input, weight, scale = inputs
+        rows = sampled_rows(self.case.m)
+        values = quantized.weight_values(weight, scale, self.case.k).double()
+        # A scheme may round its input. The peer does not.
+        checks = [
+            self._closeness_to(sample @ values.T, terms=1)
+            for sample in (quantized.rounded_rows(self.scheme, input[rows]), input[rows].double())
+        ]
+        return lambda result: any(is_close(result[rows]) for is_close in checks)
+
+
+def _sets_of_equal_size(count: int, weight: Tensor, other: Operand) -> int:
+    """How many of `other`, up to `count`, take as much memory as `count` weights."""
+    return min(count, math.ceil(count * weight.nbytes / other.bytes))
+
+
+_WORKLOADS: dict[str, type[Workload]] = {
     "product": Workload,
     "one_infinity": OneInfinity,
     "scaled": Scaled,
@@ -223,6 +293,7 @@ _WORKLOADS = {
     "linear_relu": LinearRelu,
     "eager_linear_relu": EagerLinearRelu,
     "linear_relu_train": LinearReluTrain,
+    **dict.fromkeys(("w8a16", "w4a16", "w8a8", "fp8"), QuantizedLinear),
 }
 
 

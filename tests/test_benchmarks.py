@@ -50,6 +50,20 @@ def test_unpacking_peers_are_exact(device, name):
     assert workload.checker(inputs)(workload.peers()["eager"](*inputs))
 
 
+@pytest.mark.parametrize(
+    ("name", "peer_sets"), [("w8a16", 4), ("w4a16", 3), ("w8a8", 4), ("fp8-layer", 4)]
+)
+def test_a_quantised_layers_peer_has_as_many_bytes_and_the_same_result(device, name, peer_sets):
+    workload = workload_of(REGIMES[name].case((5, 40, 500), "bf16", "rc"))
+    input_sets = workload.input_sets(InputPool(device), 8)
+    *others, last = workload.peer_input_sets(input_sets)
+    (peer,) = workload.peers().values()
+    is_right = workload.checker(input_sets[-1])
+    assert len(others) + 1 == peer_sets
+    assert is_right(peer(*last)) and not is_right(peer(*others[-1]))
+    assert 0.5 < peer(*last).std() < 2
+
+
 def test_int8_fallbacks_are_exact(device):
     workload = workload_of(Case(3, 5, 7, dtype="int8", layout="cr"))
     (inputs,) = workload.input_sets(InputPool(device), 1)

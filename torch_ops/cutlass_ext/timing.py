@@ -24,6 +24,11 @@ _MAX_RESERVED_BYTES = 8 << 30
 _STEPS_PER_SLICE = 3
 
 
+def copies_to_fill_l2(size_bytes: int, times: int = 4) -> int:
+    l2_bytes: int = torch.cuda.get_device_properties().L2_cache_size
+    return math.ceil(times * l2_bytes / size_bytes)
+
+
 @dataclass(frozen=True)
 class Method:
     """How long to measure. The defaults repeat a ratio to about 1%."""
@@ -37,10 +42,9 @@ class Method:
 
     def input_sets(self, input_bytes: int, result_bytes: int) -> int:
         """How many sets of inputs to cycle through, so that no call finds its own in L2."""
-        l2_bytes: int = torch.cuda.get_device_properties().L2_cache_size
-        by_inputs = math.ceil(4 * l2_bytes / input_bytes)
+        by_inputs = copies_to_fill_l2(input_bytes)
         # A result of many times the cache's size evicts the inputs by itself.
-        by_result = math.ceil(16 * l2_bytes / result_bytes)
+        by_result = copies_to_fill_l2(result_bytes, times=16)
         return min(by_inputs, by_result, self.max_input_sets)
 
     def turns(self, names: Sequence[str]) -> Iterator[str]:

@@ -17,8 +17,8 @@ class Contest:
     def __init__(self, product: Product, pool: InputPool, timer: DeviceTimer) -> None:
         self._product = product
         self._timer = timer
-        count = timer.method.input_sets(product.input_bytes(), product.result().bytes)
-        self.input_sets = product.input_sets(pool, count)
+        self.input_sets = product.input_sets(pool, product.set_count(timer.method))
+        self._peer_sets = product.peer_input_sets(self.input_sets)
         self.inputs = self.input_sets[-1]  # Whose result a replay keeps.
         self._is_right = product.checker(self.inputs)
 
@@ -38,12 +38,12 @@ class Contest:
             usable = {}
             for name, function in functions.items():
                 try:
-                    if self._is_right(function(*self.inputs)):
+                    if self._is_right(function(*self._peer_sets[-1])):
                         usable[name] = function
                     else:
                         refusals.append(f"{name}: wrong result")
                 except (RuntimeError, ValueError) as error:
                     refusals.append(f"{name}: {error}")
             if usable:
-                return {name: self._timer.capture(usable[name], self.input_sets) for name in usable}
+                return {name: self._timer.capture(usable[name], self._peer_sets) for name in usable}
         raise NoPeerError(f"PyTorch cannot run this case: {'; '.join(refusals)}")

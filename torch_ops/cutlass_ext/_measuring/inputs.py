@@ -18,7 +18,7 @@ REAL_DTYPES = {
 }
 DTYPES = REAL_DTYPES | {"c64": torch.complex64, "c128": torch.complex128}
 
-_INT8_DEVIATION = 32
+INT8_DEVIATION = 32
 _ALIGNMENT = 512  # In elements: no worse than PyTorch's allocator.
 
 
@@ -37,7 +37,7 @@ def random_normal(shape: Sequence[int], dtype: torch.dtype, device: str) -> torc
         return torch.randint(256, shape, dtype=dtype, device=device)
     values = torch.randn(shape, dtype=dtype if dtype.itemsize > 4 else None, device=device)
     if dtype == torch.int8:
-        values.mul_(_INT8_DEVIATION).round_().clamp_(-128, 127)
+        values.mul_(INT8_DEVIATION).round_().clamp_(-128, 127)
     return values.to(dtype)
 
 

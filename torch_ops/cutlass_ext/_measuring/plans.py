@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from cutlass_ext._measuring.product import Inputs, Product
@@ -13,18 +12,16 @@ Plan = Mapping[str, Any]  # As from `explain`.
 
 
 class Candidates:
-    """A product's plans, cheapest first. They all write to `out`."""
+    """A product's plans, cheapest first. Those that take an output all write to `out`."""
 
     def __init__(self, product: Product, inputs: Inputs) -> None:
         self._product = product
         self.out = inputs[0].new_empty(product.result().shape, dtype=product.result().dtype)
-        texts = torch.ops.cutlass_ext._plans(self.out, **product.gemm_arguments(inputs))
+        texts = product.candidate_plans(inputs, self.out)
         self.plans: list[Plan] = [json.loads(text) for text in texts]
 
     def run(self, index: int, *inputs: Tensor) -> Tensor:
-        arguments = self._product.gemm_arguments(inputs)
-        torch.ops.cutlass_ext._gemm_with_plan(self.out, **arguments, candidate=index)
-        return self.out
+        return self._product.run_candidate(index, inputs, self.out)
 
 
 def describe_plan(plan: Plan) -> str:

@@ -12,7 +12,7 @@ from cutlass_ext._measuring.epilogue import PLAIN, TERMS, Epilogue, apply_epilog
 from cutlass_ext._measuring.inputs import DTYPES, InputPool, Operand
 from cutlass_ext._measuring.peers import Peer, int8_detours, native_peers
 from cutlass_ext._measuring.problem import Problem
-from cutlass_ext.timing import Function
+from cutlass_ext.timing import Function, Method
 
 Inputs = Sequence[Tensor]
 
@@ -73,8 +73,15 @@ class Product:
     def input_bytes(self) -> int:
         return sum(operand.bytes for operand in self.operands())
 
+    def set_count(self, method: Method) -> int:
+        return method.input_sets(self.input_bytes(), self.result().bytes)
+
     def input_sets(self, pool: InputPool, count: int) -> Sequence[Inputs]:
         return pool.carve(self.operands(), count)
+
+    def peer_input_sets(self, input_sets: Sequence[Inputs]) -> Sequence[Inputs]:
+        """What the peers take instead. The last set must give the result of our last."""
+        return input_sets
 
     def gemm_arguments(self, inputs: Inputs) -> dict[str, Any]:
         """The (forward) product in the terms of `gemm_into`."""
@@ -91,6 +98,15 @@ class Product:
     def plan(self, inputs: Inputs) -> dict[str, Any]:
         with torch.no_grad():
             return explain(**self.gemm_arguments(inputs), out_dtype=self.result().dtype)
+
+    def candidate_plans(self, inputs: Inputs, out: Tensor) -> list[str]:
+        """As JSON, cheapest first."""
+        texts: list[str] = torch.ops.cutlass_ext._plans(out, **self.gemm_arguments(inputs))
+        return texts
+
+    def run_candidate(self, index: int, inputs: Inputs, out: Tensor) -> Tensor:
+        torch.ops.cutlass_ext._gemm_with_plan(out, **self.gemm_arguments(inputs), candidate=index)
+        return out
 
     def peers(self) -> dict[str, Function]:
         return dict(map(self._completed, native_peers(self.problem, self.epilogue)))
