@@ -18,7 +18,7 @@ from torch.nn.utils import parametrize
 
 from cutlass_ext._functions import Activation, gemm, linear
 from cutlass_ext._support import ACTIVATION_FUNCTIONS, has_kernel
-from cutlass_ext.nn import Linear
+from cutlass_ext.nn import Linear, QuantizedLinear
 
 Model = TypeVar("Model", bound=Module)
 
@@ -41,7 +41,29 @@ def convert(model: Model) -> Model:
     return model
 
 
+def fuse_activations(module: Module) -> None:
+    """Converts ``module`` alone, if it is a ``Sequential`` with something to fuse."""
+    if _replacement_forward(type(module)) is _sequential_forward and _is_convertible(module):
+        module.__class__ = _converted_class_of(module)
+
+
+def is_linear_layer(module: Module) -> bool:
+    """Whether calling ``module`` runs a floating linear layer of ours, or would once converted."""
+    return _forward_once_converted(module) in (Linear.forward, _linear_forward, _conv1d_forward)
+
+
+def is_transposed_layer(module: Module) -> bool:
+    return _forward_once_converted(module) is _conv1d_forward
+
+
+def quantized_class_of(layer: Module) -> type[Module]:
+    cls = type(layer)
+    return _quantized_class(vars(cls).get("_original_class", cls))
+
+
 def _apply_layer(layer: Module, input: Tensor, activation: Activation) -> Tensor:
+    if isinstance(layer, QuantizedLinear):
+        return layer.product(input, layer.bias, activation)
     assert isinstance(layer, Linear)
     weight, bias = layer.weight, layer.bias
     # Weights may be replaced after conversion, and F.linear also broadcasts its bias.
@@ -133,6 +155,12 @@ def _is_convertible(module: Module) -> bool:
     return not hasattr(module, "activation") and all(map(_is_ordinary, module.parameters()))
 
 
+def _forward_once_converted(module: Module) -> object:
+    if _is_convertible(module):
+        return _replacement_forward(type(module))
+    return vars(module).get("forward", type(module).forward)
+
+
 def _is_ordinary(weight: Tensor) -> bool:
     """Sparse and quantised weights bring their own product, which only ``F.linear`` finds."""
     return type(weight).__name__ in _ORDINARY_TYPES and weight.layout is torch.strided
@@ -148,19 +176,34 @@ def _converted_class_of(module: Module) -> type[Module]:
 
 @functools.cache
 def _converted_class(cls: type[Module]) -> type[Module]:
-    # Pickle cannot find a class that is made here by its name.
-    def reduce(self: Module, protocol: SupportsIndex) -> tuple[Any, ...]:
-        return _new_converted, (cls,), self.__getstate__()
-
     bases: tuple[type, ...] = (cls,)
     if issubclass(cls, torch.nn.Linear):
         bases = (Linear,) if cls is torch.nn.Linear else (cls, Linear)
-    members = {"forward": _replacement_forward(cls), "__reduce_ex__": reduce}
+    members = {"forward": _replacement_forward(cls), **_origin(_converted_class, cls)}
     return type(cls.__name__, bases, members)
 
 
-def _new_converted(cls: type) -> Module:
-    return object.__new__(_converted_class(cls))
+@functools.cache
+def _quantized_class(cls: type[Module]) -> type[Module]:
+    return type(f"Quantized{cls.__name__}", (QuantizedLinear, cls), _origin(_quantized_class, cls))
 
 
-_PLAIN_LAYERS = (Linear, _converted_class(torch.nn.Linear))
+def _origin(derive: Callable[..., type[Module]], cls: type[Module]) -> dict[str, Any]:
+    """The members that tell how a class was made here, since pickle cannot find it by name."""
+
+    def reduce(self: Module, protocol: SupportsIndex) -> tuple[Any, ...]:
+        return _new_derived, (derive, cls), self.__getstate__()
+
+    return {"_original_class": cls, "__reduce_ex__": reduce}
+
+
+def _new_derived(derive: Callable[..., type[Module]], cls: type[Module]) -> Module:
+    return object.__new__(derive(cls))
+
+
+_PLAIN_LAYERS = (
+    Linear,
+    _converted_class(torch.nn.Linear),
+    _quantized_class(Linear),
+    _quantized_class(torch.nn.Linear),
+)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 Activation = Literal["none", "relu", "gelu", "gelu_tanh", "silu"]
+Scheme = Literal["w8a16", "w4a16", "w8a8", "fp8"]
 
 _operators = torch.ops.cutlass_ext
 
@@ -80,6 +81,34 @@ def linear(
         activation: Applied before the result is rounded.
     """
     result: Tensor = _operators.linear.default(input, weight, bias, activation=activation)
+    return result
+
+
+def quantized_linear(
+    input: Tensor,
+    weight: Tensor,
+    scale: Tensor,
+    bias: Tensor | None = None,
+    *,
+    scheme: Scheme,
+    activation: Activation = "none",
+) -> Tensor:
+    """Computes :func:`linear` with a quantised weight. Gradients reach ``input`` and ``bias``.
+
+    Args:
+        input: ``[..., K]`` in float16, bfloat16 or float32, which is also the result's dtype.
+        weight: int8 ``[N, K]``, or float8_e4m3fn for ``fp8``. For ``w4a16`` uint8 ``[N, 64 * G]``
+            with ``G = ceil(K / 128)``: two unsigned codes a byte, the first in its low nibble.
+        scale: float32 ``[N]``, which multiplies each row. For ``w4a16`` bfloat16 ``[G, N, 2]``: a
+            step and a zero point for each group of 128, giving ``(code - zero) * step``.
+        bias: ``[N]``, in ``input``'s dtype or float32.
+        scheme: ``w8a16`` and ``w4a16`` round a float32 input to bfloat16. ``w8a8`` and ``fp8``
+            quantise each row of the input to its largest magnitude.
+        activation: Applied before the result is rounded.
+    """
+    result: Tensor = _operators.quantized_linear.default(
+        input, weight, scale, bias, scheme=scheme, activation=activation
+    )
     return result
 
 

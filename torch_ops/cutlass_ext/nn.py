@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from cutlass_ext._functions import Activation, linear
+from cutlass_ext._quantize_layer import QuantizedLinear
 
-__all__ = ["Linear", "LinearReLU"]
+__all__ = ["Linear", "LinearReLU", "QuantizedLinear"]
 
 
 class Linear(torch.nn.Linear):

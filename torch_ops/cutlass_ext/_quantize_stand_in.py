@@ -1,0 +1,101 @@
+"""The ``weight`` of a quantised layer, for parents that read it themselves.
+
+Most read only its dtype, as T5 does on every call, so the values are made when they are used.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
+
+if TYPE_CHECKING:
+    from cutlass_ext._quantize_layer import QuantizedLinear
+
+# Answered without the values. Properties are listed by their own name, not as `__get__`.
+_METADATA = frozenset(
+    {
+        *("dtype", "device", "layout", "shape", "ndim", "size", "dim", "numel", "__len__"),
+        *("is_cpu", "is_cuda", "is_meta", "is_nested", "is_sparse", "is_floating_point"),
+        *("requires_grad", "grad", "element_size"),
+    }
+)
+_READ_ONLY = "cutlass_ext: a quantised layer's weight is read-only. Change it before quantize"
+
+
+class WeightStandIn(Tensor):
+    """Has the shape and dtype of the weight that was quantised, and no storage."""
+
+    layer: "QuantizedLinear"
+
+    def __new__(cls, layer: "QuantizedLinear") -> "WeightStandIn":
+        shape = (layer.out_features, layer.in_features)
+        self = Tensor._make_wrapper_subclass(
+            cls,
+            shape[::-1] if layer.is_transposed else shape,
+            dtype=layer.weight_dtype,
+            device=layer.quantized_weight.device,
+        )
+        self.layer = layer
+        return self
+
+    @classmethod
+    def __torch_function__(
+        cls,
+        func: Callable[..., Any],
+        types: Any,
+        args: Sequence[Any] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        kwargs = kwargs or {}
+        name = func.__name__
+        if name == "__set__":
+            raise RuntimeError(_READ_ONLY)
+        if name == "__get__":
+            name = func.__self__.__name__  # type: ignore[attr-defined]
+        if name in _METADATA:
+            with torch._C.DisableTorchFunctionSubclass():
+                return func(*args, **kwargs)
+        # A write through these must be refused too.
+        if name in ("data", "detach"):
+            return args[0]
+        if func is F.linear:
+            return _linear(*args, **kwargs)
+        return _call_with_values(func, args, kwargs)
+
+    @classmethod
+    def __torch_dispatch__(  # type: ignore[override]
+        cls,
+        func: Callable[..., Any],
+        types: Any,
+        args: Sequence[Any] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        return _call_with_values(func, args, kwargs or {})
+
+
+def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
+    if isinstance(weight, WeightStandIn) and not weight.layer.is_transposed:
+        layer = weight.layer
+        if bias is None or bias.shape == (layer.out_features,):
+            return layer.product(input, bias, "none")
+    return _call_with_values(F.linear, (input, weight, bias), {})
+
+
+def _call_with_values(func: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    versions: list[tuple[Tensor, int]] = []
+
+    # Tensors that are made in inference mode do not count their writes.
+    @torch.inference_mode(False)
+    def values_of(weight: WeightStandIn) -> Tensor:
+        values = weight.layer.dequantize()
+        versions.append((values, values._version))
+        return values
+
+    args, kwargs = tree_map_only(WeightStandIn, values_of, (args, kwargs))
+    result = func(*args, **kwargs)
+    if any(values._version != version for values, version in versions):
+        raise RuntimeError(_READ_ONLY)
+    return result
