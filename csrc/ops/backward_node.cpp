@@ -59,6 +59,7 @@ class GemmBackward : public torch::autograd::TraceableFunction {
     key.collect(settings_.bias_dtype);
     key.collect(settings_.alpha);
     key.collect(settings_.beta);
+    key.collect(settings_.quantized_depth);
     key.collect(static_cast<uint8_t>(settings_.activation));
   }
 
@@ -117,16 +118,26 @@ class GemmBackward : public torch::autograd::TraceableFunction {
   bool is_last_call_ = false;
 };
 
+// Older PyTorch holds nodes in a shared_ptr. Only it has deleteNode, which frees a long chain of
+// them without recursing.
+template <typename Node>
+auto make_node(const Arguments& args) {
+  if constexpr (std::is_base_of_v<c10::intrusive_ptr_target, Node>) {
+    return c10::make_intrusive<Node>(args);
+  } else {
+    return std::shared_ptr<Node>(new Node(args), [](Node* node) { deleteNode(node); });
+  }
+}
+
 }  // namespace
 
 void record_derivatives(const Arguments& args, const TensorPair& results, const Tensor& relu_mask) {
   const auto any_input = [&](auto predicate) {
     return predicate(args.a) || predicate(args.b) || predicate(args.c) || predicate(args.bias);
   };
-  std::shared_ptr<GemmBackward> node;
+  decltype(make_node<GemmBackward>(args)) node;
   if (any_input(needs_gradient)) {
-    // deleteNode frees a long chain of nodes without recursing.
-    node.reset(new GemmBackward(args), torch::autograd::deleteNode);
+    node = make_node<GemmBackward>(args);
     const auto& [result, preactivation] = results;
     torch::autograd::set_history(result, node);
     if (preactivation.defined()) torch::autograd::set_history(preactivation, node);
