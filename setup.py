@@ -3,7 +3,10 @@
 import importlib.util
 import os
 import re
+import shutil
 import subprocess
+import sysconfig
+import tempfile
 from pathlib import Path
 
 from setuptools import Extension, setup
@@ -14,6 +17,12 @@ ROOT = Path(__file__).resolve().parent
 BUILD_DIRECTORY = ROOT / "build" / "cmake"
 OLDEST_TORCH = "2.11"
 DEFAULT_ARCHITECTURE = "9.0"
+# Naming torch keeps an installed one, and makes pip choose a setuptools that it accepts.
+# pip's cache would offer the wheel to environments with another PyTorch.
+FIX = (
+    "Run: pip install torch 'setuptools>=70.1' 'cmake>=3.25' ninja"
+    " && pip install --no-build-isolation --no-cache-dir <path or URL of cutlass_ext>"
+)
 
 
 def cmake_architectures(entry: str) -> list[str]:
@@ -57,10 +66,7 @@ def find_nvcc(torch_cuda_version: str) -> Path:
 def cmake_variables() -> dict[str, object]:
     # PyTorch is not a build requirement: pip would fetch another than the one the user runs.
     if importlib.util.find_spec("torch") is None:
-        raise SystemExit(
-            "cutlass_ext builds against the PyTorch you use. Install PyTorch, then run: "
-            "pip install --no-build-isolation ."
-        )
+        raise SystemExit(f"cutlass_ext builds against your PyTorch, but cannot see it. {FIX}")
     import torch
 
     if torch.__version__ < OLDEST_TORCH:
@@ -79,8 +85,30 @@ def cmake_variables() -> dict[str, object]:
     return variables
 
 
+def find_tool(name: str) -> str:
+    """Looks in the environment first, which is not on PATH unless it has been activated."""
+    path = shutil.which(name, path=sysconfig.get_path("scripts")) or shutil.which(name)
+    if path is None:
+        raise SystemExit(f"cutlass_ext builds with {name}, which was not found. {FIX}")
+    return path
+
+
 def cmake(*arguments: str | Path) -> None:
-    subprocess.run(["cmake", *arguments], check=True)
+    if subprocess.run([find_tool("cmake"), *arguments]).returncode != 0:
+        raise SystemExit("CMake failed to build cutlass_ext. Its output is above.")
+
+
+def check_loads(library: Path) -> None:
+    """Linking is no proof: the compiler's libstdc++ may be newer than the one Python loads."""
+    import torch
+
+    try:
+        torch.ops.load_library(str(library))
+    except OSError as error:
+        raise SystemExit(
+            f"cutlass_ext was built, but does not load: {error.__cause__ or error}. "
+            "Set CXX to a compiler that matches this environment's C++ library."
+        ) from error
 
 
 class CMakeBuild(build_ext):
@@ -89,15 +117,25 @@ class CMakeBuild(build_ext):
         return os.path.join(*fullname.split(".")) + ".so"
 
     def build_extension(self, ext: Extension) -> None:
-        definitions = [f"-D{name}={value}" for name, value in cmake_variables().items()]
-        package = Path(self.get_ext_fullpath(ext.name)).resolve().parent
-        cmake("-S", ROOT, "-B", BUILD_DIRECTORY, "-G", "Ninja", *definitions)
+        variables = {**cmake_variables(), "CMAKE_MAKE_PROGRAM": find_tool("ninja")}
+        definitions = [f"-D{name}={value}" for name, value in variables.items()]
+        library = Path(self.get_ext_fullpath(ext.name)).resolve()
+        package = library.parent
+        # --fresh forgets the paths and compilers of an earlier build, but keeps its objects.
+        cmake("--fresh", "-S", ROOT, "-B", BUILD_DIRECTORY, "-G", "Ninja", *definitions)
         cmake("--build", BUILD_DIRECTORY)
         cmake("--install", BUILD_DIRECTORY, "--component=operators", "--strip", "--prefix", package)
+        check_loads(library)
 
 
-setup(
-    ext_modules=[Extension("cutlass_ext._ops", sources=[])],
-    cmdclass={"build_ext": CMakeBuild},
-    options={"bdist_wheel": {"py_limited_api": "cp310"}},
-)
+# Without build isolation, pip does not check the build requirements.
+if importlib.util.find_spec("setuptools.command.bdist_wheel") is None:
+    raise SystemExit(f"cutlass_ext builds with setuptools 70.1 or later. {FIX}")
+
+# setuptools never cleans its staging directory, so a lasting one would ship deleted modules.
+with tempfile.TemporaryDirectory() as staging:
+    setup(
+        ext_modules=[Extension("cutlass_ext._ops", sources=[])],
+        cmdclass={"build_ext": CMakeBuild},
+        options={"build": {"build_base": staging}, "bdist_wheel": {"py_limited_api": "cp310"}},
+    )

@@ -16,12 +16,12 @@ if ! has_torch; then
     python3 -m pip install torch==2.11.0 torchvision --index-url https://download.pytorch.org/whl/cpu
   fi
 fi
-python3 -m pip install --quiet 'setuptools>=70.1' 'cmake>=3.25' ninja
+python3 -m pip install --quiet torch 'setuptools>=70.1' 'cmake>=3.25' ninja
 PATH="$(python3 -c 'import sysconfig; print(sysconfig.get_path("scripts"))'):$PATH"
 
-# Builds the library in place and installs the package, with the extras given, as in "[test]".
-# PyTorch is pinned, or the newest torchvision would replace it with its own.
+# Builds the library in place and installs the package, with the extras given, as in "[test]",
+# and any packages after them. PyTorch is pinned, or the newest torchvision would replace it.
 install_package() {
-  python3 -m pip install --verbose --no-build-isolation --editable ".${1:-}" \
+  python3 -m pip install --verbose --no-build-isolation --editable ".${1:-}" "${@:2}" \
     "torch==$(python3 -c 'import importlib.metadata as m; print(m.version("torch"))')"
 }

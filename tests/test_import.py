@@ -19,3 +19,11 @@ def test_a_missing_library_is_reported_with_the_fix(monkeypatch, tmp_path):
     monkeypatch.setattr(_library, "LIBRARY", tmp_path / "missing.so")
     with pytest.raises(ImportError, match=r"not been built.*pip install"):
         _library.load_operators()
+
+
+def test_a_library_that_does_not_load_is_reported_with_the_fix(monkeypatch, tmp_path):
+    library = tmp_path / "broken.so"
+    library.write_text(f"cutlass_ext built for PyTorch {torch.__version__}\0")
+    monkeypatch.setattr(_library, "LIBRARY", library)
+    with pytest.raises(ImportError, match=r"does not load.*broken\.so.*pip install"):
+        _library.load_operators()

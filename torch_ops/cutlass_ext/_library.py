@@ -7,7 +7,10 @@ import torch
 
 LIBRARY = Path(__file__).with_name("_ops.so")
 _STAMP = b"cutlass_ext built for PyTorch "
-_REBUILD = "pip install --no-build-isolation --no-deps --force-reinstall <path to cutlass_ext>"
+# pip's cache may hold the very wheel that is to be replaced.
+_REBUILD = (
+    "pip install --no-build-isolation --no-cache-dir --force-reinstall <path or URL of cutlass_ext>"
+)
 
 
 def built_torch_version() -> str:
@@ -26,4 +29,9 @@ def load_operators() -> None:
             f"cutlass_ext was built for PyTorch {built}, but this is PyTorch {running}. "
             f"Rebuild it: {_REBUILD}"
         )
-    torch.ops.load_library(str(LIBRARY))
+    try:
+        torch.ops.load_library(str(LIBRARY))
+    except OSError as error:  # Such as a wheel from a system with a newer libstdc++.
+        raise ImportError(
+            f"cutlass_ext does not load here: {error.__cause__ or error}. Rebuild it: {_REBUILD}"
+        ) from error
