@@ -5,9 +5,17 @@ import sys
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from benchmarks import report
+import torch
+
+from benchmarks import nvidia_cutlass, report
 from benchmarks.cases import REGIMES
-from benchmarks.measure import Contenders, Measurement, measure_device_time, measure_host_cost
+from benchmarks.measure import (
+    OPTIONAL_PEERS,
+    Contenders,
+    Measurement,
+    measure_device_time,
+    measure_host_cost,
+)
 from benchmarks.runner import run_cases
 from benchmarks.selection import add_case_options, require_gpu, selected_cases
 from benchmarks.workloads import INTERFACES, Workload, workload_of
@@ -34,9 +42,24 @@ def parse_options() -> argparse.Namespace:
         action="store_true",
         help="saves compiling, but flatters int8-scaled, int4, binary and linear-relu-train",
     )
+    parser.add_argument(
+        "--peers",
+        nargs="+",
+        choices=OPTIONAL_PEERS,
+        default=(),
+        help="also time Inductor with max-autotune, which compiles each shape, or NVIDIA's "
+        "CUTLASS, which takes plain 16-bit and int8 products in layout rc on Hopper",
+    )
     parser.add_argument("--json", type=Path, metavar="PATH", help="also write the results here")
     options = parser.parse_args()
     require_gpu(parser)
+    if "cutlass" in options.peers:
+        if torch.cuda.get_device_capability() != (9, 0):
+            parser.error("the CUTLASS peer needs compute capability 9.0")
+        try:
+            nvidia_cutlass.build()
+        except nvidia_cutlass.BuildError as error:
+            parser.error(str(error))
     return options
 
 
@@ -48,6 +71,7 @@ def main() -> int:
         options.interface,
         compiled_peers=not options.no_compiled_peers,
         noise=not (options.no_noise or options.quick),
+        optional_peers=options.peers,
     )
     cases = [
         (regime, case)
@@ -68,7 +92,12 @@ def main() -> int:
     finally:
         print(f"\n{report.summary_table(measurements)}")
         if options.json:
-            settings = {"method": asdict(method), **asdict(contenders), "seed": options.seed}
+            settings = {
+                "method": asdict(method),
+                **asdict(contenders),
+                "random": options.random,
+                "seed": options.seed,
+            }
             report.write_json(options.json, settings, measurements)
     return int(failures > 0 or not all(measurement.correct for measurement in measurements))
 

@@ -43,7 +43,7 @@ def weight_values(weight: Tensor, scale: Tensor, k: int) -> Tensor:
         return weight.float().mul_(scale[:, None])
     codes = torch.stack([weight & 15, weight >> 4], -1).view(len(weight), -1, _GROUP)
     step, zero_point = scale.permute(2, 1, 0)[..., None].float()
-    return (codes - zero_point).mul_(step).flatten(1)[:, :k]
+    return torch.sub(codes, zero_point).mul_(step).flatten(1)[:, :k]
 
 
 def rounded_rows(scheme: str, rows: Tensor) -> Tensor:

@@ -16,11 +16,30 @@ from cutlass_ext._measuring.plans import describe_plan
 def describe_measurement(measurement: Measurement) -> str:
     noise = "" if measurement.noise is None else f" ({measurement.noise - 1:+.1%})"
     plan = f" | {describe_plan(measurement.plan)}" if measurement.plan else ""
+    duels = "".join(
+        f"{name} {duel.us:8.1f} {duel.ratio:5.2f}x  "
+        for name, duel in measurement.optional_peers.items()
+    )
     return (
         f"{measurement.ours_us:8.1f} {measurement.peer_us:8.1f} {measurement.ratio:5.2f}x{noise} "
-        f"{measurement.peer}{plan}"
+        f"{duels}{measurement.peer}{plan}"
         f"{'' if measurement.correct else '  WRONG RESULT'}"
     )
+
+
+def _summarise_duels(measurements: Sequence[Measurement]) -> dict[str, dict[str, float]]:
+    ratios: dict[str, list[float]] = {}
+    for measurement in measurements:
+        for name, duel in measurement.optional_peers.items():
+            ratios.setdefault(name, []).append(duel.ratio)
+    return {
+        name: {
+            "cases": len(own),
+            "geometric_mean": statistics.geometric_mean(own),
+            "worst": min(own),
+        }
+        for name, own in ratios.items()
+    }
 
 
 def summarise(measurements: Sequence[Measurement]) -> dict[str, dict[str, Any]]:
@@ -42,16 +61,24 @@ def summarise(measurements: Sequence[Measurement]) -> dict[str, dict[str, Any]]:
             "wrong_cases": wrong,
             "target": target,
             "met": mean >= target and not slow and not wrong,
+            "optional_peers": _summarise_duels(members),
         }
     return summaries
 
 
 def summary_table(measurements: Sequence[Measurement]) -> str:
-    lines = [f"{'regime':22} cases  mean target         slow worst"]
+    peers = list(_summarise_duels(measurements))
+    headings = "".join(f"{peer + ' (cases)':>17}" for peer in peers)
+    lines = [f"{'regime':22} cases  mean{headings} target         slow worst"]
     for name, row in summarise(measurements).items():
         verdict = "WRONG" if row["wrong_cases"] else "met" if row["met"] else "missed"
+        cells = {
+            peer: "{geometric_mean:.2f} ({cases:3})".format(**summary)
+            for peer, summary in row["optional_peers"].items()
+        }
+        duels = "".join(f"{cells.get(peer, '-'):>17}" for peer in peers)
         lines.append(
-            f"{name:22} {row['cases']:5} {row['geometric_mean']:5.2f} {row['target']:6.2f} "
+            f"{name:22} {row['cases']:5} {row['geometric_mean']:5.2f}{duels} {row['target']:6.2f} "
             f"{verdict:6} {row['slow_cases']:5} {row['worst']:5.2f} {row['worst_case']}"
         )
     return "\n".join(lines)

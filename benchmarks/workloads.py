@@ -5,7 +5,7 @@ import itertools
 import json
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast, get_args
 
 import torch
 import torch.nn.functional as F
@@ -22,11 +22,18 @@ from cutlass_ext.timing import Function, Method, copies_to_fill_l2
 INTERFACES = ("operator", "function", "module", "compiled")
 
 _operators = torch.ops.cutlass_ext
+# The mode of that name, without CUDA graphs, its logs or its coordinate descent, which does not
+# tune products and compiles its trials one at a time.
+_MAX_AUTOTUNE = {
+    "max_autotune": True,
+    "autotune_num_choices_displayed": 0,
+    "max_autotune_report_choices_stats": False,
+}
 
 
-def _compile(function: Function) -> Function:
+def _compile(function: Function, options: dict[str, Any] | None = None) -> Function:
     torch.compiler.reset()  # Or the shapes of earlier cases use up the recompilation limit.
-    return torch.compile(function, fullgraph=True, dynamic=False)
+    return torch.compile(function, fullgraph=True, dynamic=False, options=options)
 
 
 class Workload(Product):
@@ -50,6 +57,9 @@ class Workload(Product):
 
     def peers(self, compiled: bool = False) -> dict[str, Function]:
         return super().peers()
+
+    def autotuned_peer(self) -> Function:
+        return _compile(next(iter(self.peers().values())), _MAX_AUTOTUNE)
 
 
 class OneInfinity(Workload):
@@ -131,6 +141,10 @@ def _eager_linear_relu(input: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return torch.relu(F.linear(input, weight, bias))
 
 
+def _as_parameter(tensor: Tensor) -> torch.nn.Parameter:
+    return tensor if isinstance(tensor, torch.nn.Parameter) else torch.nn.Parameter(tensor, False)
+
+
 class LinearRelu(Workload):
     interfaces = INTERFACES
 
@@ -149,9 +163,7 @@ class LinearRelu(Workload):
         @functools.cache
         def layer_of(weight: Tensor, bias: Tensor) -> torch.nn.Module:
             layer = cutlass_ext.nn.LinearReLU(self.case.k, self.case.n, device="meta")
-            for name, tensor in (("weight", weight), ("bias", bias)):
-                is_parameter = isinstance(tensor, torch.nn.Parameter)
-                setattr(layer, name, tensor if is_parameter else torch.nn.Parameter(tensor, False))
+            layer.weight, layer.bias = _as_parameter(weight), _as_parameter(bias)
             return layer
 
         return lambda input, weight, bias: layer_of(weight, bias)(input)
@@ -162,6 +174,9 @@ class LinearRelu(Workload):
 
     def peers(self, compiled: bool = False) -> dict[str, Function]:
         return {"_addmm_activation": lambda x, w, bias: torch._addmm_activation(bias, x, w.T)}
+
+    def autotuned_peer(self) -> Function:
+        return _compile(_eager_linear_relu, _MAX_AUTOTUNE)
 
 
 class EagerLinearRelu(LinearRelu):
@@ -188,6 +203,9 @@ class LinearReluTrain(LinearRelu):
         if compiled:
             forwards["compiled"] = _compile(_eager_linear_relu)
         return {name: _with_backward(forward) for name, forward in forwards.items()}
+
+    def autotuned_peer(self) -> Function:
+        return _with_backward(super().autotuned_peer())
 
     def checker(self, inputs: Inputs) -> Callable[[Any], bool]:
         forward_is_right = super().checker(inputs)
@@ -220,9 +238,11 @@ def _with_backward(forward: Function) -> Function:
 class QuantizedLinear(Workload):
     """A quantised layer beside the 16-bit one that it replaces. The workload names the scheme."""
 
+    interfaces = INTERFACES
+
     def __init__(self, case: Case) -> None:
         super().__init__(case)
-        self.scheme = case.workload
+        self.scheme = cast(cutlass_ext.Scheme, case.workload)
 
     def set_count(self, method: Method) -> int:
         weight = quantized.weight_operand(self.scheme, self.case.n, self.case.k)
@@ -247,6 +267,21 @@ class QuantizedLinear(Workload):
     def gemm_arguments(self, inputs: Inputs) -> dict[str, Any]:
         input, weight, scale = inputs
         return {"a": input, "b": weight.T, "scale_b": scale}
+
+    def ours(self, interface: str) -> Function:
+        if interface != "module":
+            return super().ours(interface)
+
+        @functools.cache
+        def layer_of(weight: Tensor, scale: Tensor) -> torch.nn.Module:
+            # Quantising a layer of the real size for each set would take longer than the timing.
+            layer: Any = torch.nn.Linear(1, 1, bias=False, dtype=self.dtype)
+            cutlass_ext.quantize(layer, self.scheme)
+            layer.out_features, layer.in_features = self.case.n, self.case.k
+            layer.quantized_weight, layer.weight_scale = _as_parameter(weight), _as_parameter(scale)
+            return cast(torch.nn.Module, layer)
+
+        return lambda input, weight, scale: layer_of(weight, scale)(input)
 
     def through(self, namespace: Any) -> Function:
         linear, scheme = namespace.quantized_linear, self.scheme
@@ -293,7 +328,7 @@ _WORKLOADS: dict[str, type[Workload]] = {
     "linear_relu": LinearRelu,
     "eager_linear_relu": EagerLinearRelu,
     "linear_relu_train": LinearReluTrain,
-    **dict.fromkeys(("w8a16", "w4a16", "w8a8", "fp8"), QuantizedLinear),
+    **dict.fromkeys(get_args(cutlass_ext.Scheme), QuantizedLinear),
 }
 
 

@@ -35,15 +35,22 @@ class Contest:
         """The peers that accept the case and get it right; failing that, the fallbacks that do."""
         refusals = []
         for functions in (peers, self._product.fallback_peers()):
-            usable = {}
-            for name, function in functions.items():
-                try:
-                    if self._is_right(function(*self._peer_sets[-1])):
-                        usable[name] = function
-                    else:
-                        refusals.append(f"{name}: wrong result")
-                except (RuntimeError, ValueError) as error:
-                    refusals.append(f"{name}: {error}")
-            if usable:
-                return {name: self._timer.capture(usable[name], self._peer_sets) for name in usable}
+            replays, reasons = self.capture_usable(functions)
+            if replays:
+                return replays
+            refusals += reasons
         raise NoPeerError(f"PyTorch cannot run this case: {'; '.join(refusals)}")
+
+    def capture_usable(self, peers: Mapping[str, Function]) -> tuple[dict[str, Replay], list[str]]:
+        """The peers that accept the case and get it right, and why each other one does not."""
+        usable, refusals = {}, []
+        for name, function in peers.items():
+            try:
+                if self._is_right(function(*self._peer_sets[-1])):
+                    usable[name] = function
+                else:
+                    refusals.append(f"{name}: wrong result")
+            except (RuntimeError, ValueError) as error:
+                refusals.append(f"{name}: {error}")
+        replays = {name: self._timer.capture(usable[name], self._peer_sets) for name in usable}
+        return replays, refusals
