@@ -8,6 +8,7 @@ from torch import Tensor
 from cutlass_ext._measuring.inputs import INT8_DEVIATION, InputPool, Operand
 
 _GROUP = 128
+_LARGEST_CODES = {"w8a8": 127, "fp8": 448}
 # Of q - z, for q and z uniform in 0..15.
 _INT4_DEVIATION = 6.5
 
@@ -48,10 +49,12 @@ def weight_values(weight: Tensor, scale: Tensor, k: int) -> Tensor:
 
 def rounded_rows(scheme: str, rows: Tensor) -> Tensor:
     """In float64, the input as the scheme multiplies it."""
-    rows = rows.double()
-    largest = rows.abs().amax(-1, keepdim=True)
-    if scheme == "w8a8":
-        return (rows * 127 / largest).round() * largest / 127
-    if scheme == "fp8":
-        return (rows * 448 / largest).float().to(torch.float8_e4m3fn).double() * largest / 448
-    return rows
+    if scheme not in _LARGEST_CODES:
+        return rows.double()
+    # In the operator's own float32 steps, since 16-bit inputs often fall on ties. On CUDA,
+    # dividing by a Python number would multiply by its reciprocal.
+    largest = rows.float().abs().amax(-1, keepdim=True)
+    steps = largest / torch.full_like(largest, _LARGEST_CODES[scheme])
+    scaled = rows * steps.reciprocal()
+    codes = scaled.to(torch.float8_e4m3fn) if scheme == "fp8" else scaled.round()
+    return codes.double() * steps
