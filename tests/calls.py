@@ -77,6 +77,11 @@ class Call:
         with allow_tf32(self.kind.tf32):
             return cutlass_ext.gemm(**self.arguments, out_dtype=self.out_dtype)
 
+    def run_and_measure_scratch(self):
+        torch.cuda.reset_peak_memory_stats()
+        result = self.run()
+        return result, torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated()
+
     def run_into(self, out, plan=None):
         with allow_tf32(self.kind.tf32):
             if plan is None:
@@ -93,6 +98,13 @@ class Call:
             plans = torch.ops.cutlass_ext._plans(out, **self.arguments)
         return [json.loads(plan) | {"index": index} for index, plan in enumerate(plans)]
 
+    def choice_and_cheapest_plans(self, out, key=lambda plan: plan["kernel"]):
+        """None, for the planner's choice, then the cheapest plan for each value of `key`."""
+        cheapest = {}
+        for plan in self.plans(out) if out.is_cuda and not out.is_complex() else ():
+            cheapest.setdefault(key(plan), plan)
+        return [None, *cheapest.values()]
+
     def describe(self, out, plan=None):
         chosen = plan or (self.plans(out)[:1] if out.is_cuda else "ATen")
         return f"{self}\nout={out.stride()}+{out.storage_offset()}\nplan: {chosen}"
@@ -105,10 +117,23 @@ class Call:
         self.assert_right(out, plan)
         assert_guards_intact(out, lambda: self.describe(out, plan))
 
+    def assert_sample_right(self, result, plan=None):
+        """About 40 rows and columns that end with the last, where float64 copies would not fit."""
+        rows, columns = (
+            slice((extent - 1) % (extent // 40 | 1), None, extent // 40 | 1)
+            for extent in result.shape[-2:]
+        )
+        sample = self.but(a=self.a[..., rows, :], b=self.b[..., columns]).reference
+        sample.assert_matches(result[..., rows, columns], lambda: self.describe(result, plan))
+
     def check_into(self, order="r", placement="packed", plan=None):
         out = self.run_into(self.new_out(order, placement), plan)
         self.assert_right_in_guards(out, plan)
         return out
+
+    def check_each_kernel(self):
+        for plan in self.choice_and_cheapest_plans(self.new_out()):
+            self.check_into(plan=plan)
 
     def check(self):
         """Through both operators."""

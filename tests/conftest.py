@@ -14,7 +14,15 @@ MARKERS = {
     "cuda": "needs a GPU",
     "compile": "runs Inductor, which takes many seconds",
     "large": "needs several gigabytes of GPU memory",
+    "stress": "keeps the GPU busy for seconds",
+    "exclusive": "depends on timing, so no other process may use the GPU",
 }
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--seeds", default="0:500", metavar="FIRST:STOP", help="the cases of test_properties.py"
+    )
 
 
 def pytest_configure(config):
@@ -27,6 +35,8 @@ def pytest_configure(config):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cuda") and not torch.cuda.is_available():
         pytest.skip(MARKERS["cuda"])
+    if item.get_closest_marker("exclusive") and "PYTEST_XDIST_WORKER" in os.environ:
+        pytest.skip(MARKERS["exclusive"])
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
@@ -37,6 +47,12 @@ def device(request):
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def memory_returned_to_other_processes():
+    yield
+    torch.cuda.empty_cache()
 
 
 @pytest.fixture

@@ -57,8 +57,8 @@ KINDS = {
         Kind("f64", F64, F64, (F64,)),
         Kind("c64", torch.complex64, torch.complex64, (torch.complex64,)),
         Kind("c128", torch.complex128, torch.complex128, (torch.complex128,)),
-        Kind("f16_int8", F16, INT8, (F16, F32), ("cpu",)),
-        Kind("bf16_int8", BF16, INT8, (BF16, F32), ("cpu",)),
+        Kind("f16_int8", F16, INT8, (F16, F32)),
+        Kind("bf16_int8", BF16, INT8, (BF16, F32)),
     )
 }
 
@@ -82,7 +82,7 @@ def for_kinds(*names, devices=("cpu", "cuda")):
 
 
 # One kind for each way of reading operands: by element size, and split or not.
-MAIN_KINDS = ("bf16", "f32", "tf32", "int8", "e4m3", "f64")
+MAIN_KINDS = ("bf16", "f32", "tf32", "int8", "e4m3", "f64", "bf16_int8")
 # For the rules that complex products, which copy operands, implement anew.
 MAIN_AND_COMPLEX_KINDS = (*MAIN_KINDS, "c64")
 
@@ -105,11 +105,14 @@ PLACEMENTS = {
 
 
 def poisoned(shape, dtype, device, order="r", placement="packed"):
-    """A row- ("r") or column-major ("c") view of a buffer that holds only poison."""
+    """A row- ("r") or column-major ("c") view of a buffer that holds only poison.
+
+    `placement` is a key of PLACEMENTS, or a function like its values.
+    """
     if order == "c" and len(shape) > 1:
         return poisoned((*shape[:-2], shape[-1], shape[-2]), dtype, device, "r", placement).mT
     *outer, length = shape or (1,)
-    pitch, step, start = PLACEMENTS[placement](length)
+    pitch, step, start = PLACEMENTS.get(placement, placement)(length)
     strides = [pitch * math.prod(outer[dim + 1 :]) for dim in range(len(outer))] + [step]
     elements = math.prod(outer) * pitch + 2 * start
     buffer = torch.full((elements * dtype.itemsize,), POISON, dtype=torch.uint8, device=device)
@@ -130,13 +133,19 @@ def moved(tensor, device):
     return buffer.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
 
 
-def assert_guards_intact(view, describe=str):
+def stray_writes(view):
+    """For each byte of the buffer, whether it lies outside the view and has lost its poison."""
     size = view.dtype.itemsize
     changed = _whole_buffer(view) != POISON
     byte_strides = [stride * size for stride in view.stride()]
     changed.as_strided(
         (*view.shape, size), (*byte_strides, 1), view.storage_offset() * size
     ).zero_()
+    return changed
+
+
+def assert_guards_intact(view, describe=str):
+    changed, size = stray_writes(view), view.dtype.itemsize
     if changed.any():
         offsets = (changed.nonzero().flatten() // size - view.storage_offset()).unique()
         pytest.fail(

@@ -24,15 +24,17 @@ class Reference:
     expected: torch.Tensor
     tolerance: torch.Tensor | float = 0.0
 
-    def assert_matches(self, actual, describe=str):
-        """`describe` is called only on failure."""
+    def mismatches(self, actual):
         assert actual.shape == self.expected.shape
         actual = actual.detach().to(self.expected.dtype)
-        right = (actual - self.expected).abs() <= self.tolerance
-        if right.all():
-            return
-        wrong = ~(right | (actual == self.expected) | (actual.isnan() & self.expected.isnan()))
+        close = (actual - self.expected).abs() <= self.tolerance
+        return ~(close | (actual == self.expected) | (actual.isnan() & self.expected.isnan()))
+
+    def assert_matches(self, actual, describe=str):
+        """`describe` is called only on failure."""
+        wrong = self.mismatches(actual)
         if wrong.any():
+            actual = actual.detach().to(self.expected.dtype)
             pytest.fail(f"{self._describe_errors(actual, wrong)}\n{describe()}")
 
     def _describe_errors(self, actual, wrong):
@@ -60,7 +62,9 @@ def _runs(indices, limit=10):
 
 
 def widened(tensor):
-    return tensor.detach().to(torch.complex128 if tensor.is_complex() else torch.float64)
+    """Dense, so that the reference does not depend on how PyTorch multiplies odd views."""
+    dtype = torch.complex128 if tensor.is_complex() else torch.float64
+    return tensor.detach().resolve_conj().resolve_neg().to(dtype).contiguous()
 
 
 def _accumulator_epsilon(kind):

@@ -26,6 +26,8 @@ BAD_ARGUMENTS = {
     "scalar_operand": ("a", {"a": spec()}),
     "mixed_halves": ("b", {"b": spec(K, N, dtype=F16)}),
     "int8_times_float": ("a", {"a": spec(M, K, dtype=INT8)}),
+    "float32_times_int8": ("b", operands(F32) | {"b": spec(K, N, dtype=INT8)}),
+    "int8_result_of_int8_weights": ("out_dtype", {"b": spec(K, N, dtype=INT8), "out_dtype": INT8}),
     "int32_operands": ("a", operands(INT32)),
     "bool_operands": ("a", operands(torch.bool)),
     "c_shape": ("c", {"c": spec(M, N + 1)}),
@@ -100,6 +102,7 @@ def test_a_message_says_what_was_given_and_what_is_accepted(valid):
         ("bias", [(M, K), (N, K), (K,)]),
     ],
 )
+@pytest.mark.usefixtures("valid")
 def test_linear_names_its_own_arguments(device, word, shapes):
     with refused(word):
         cutlass_ext.linear(*(torch.zeros(shape, device=device) for shape in shapes))
@@ -117,6 +120,7 @@ def test_a_learned_coefficient_is_refused_even_at_1(valid, name):
     [torch.Tensor.to_sparse, torch.Tensor.to_sparse_csr, torch.nested.as_nested_tensor],
     ids=["coo", "csr", "nested"],
 )
+@pytest.mark.usefixtures("valid")
 def test_tensors_that_are_not_dense(device, name, change):
     arguments = {each: torch.ones(4, 4, device=device) for each in ("a", "b", "c", name)}
     with pytest.raises(ERRORS, match=rf"\b{name} .*expected a dense"):
@@ -163,13 +167,10 @@ def test_a_cpu_tensor_among_cuda_ones(valid, name):
         valid.but(**{name: valid.tensors[name].cpu()}).run()
 
 
-@pytest.mark.cuda
-@pytest.mark.parametrize("device", ["cuda"])
-@pytest.mark.parametrize("name", [name for name in KINDS if "cuda" not in KINDS[name].devices])
-@pytest.mark.usefixtures("valid")
-def test_a_type_without_a_cuda_kernel(device, name):
-    with refused("CUDA"):
-        random_call(KINDS[name], device, (M, N, K)).run()
+def test_a_result_larger_than_any_memory(valid):
+    column = valid.a[:1, :1].expand(1 << 24, 1)
+    with refused("memory"):
+        cutlass_ext.gemm(column, column.T)
 
 
 @pytest.mark.cuda

@@ -1,7 +1,5 @@
 """Shapes, strides and broadcasting, through the planner's own choices."""
 
-import random
-
 import pytest
 import torch
 
@@ -10,7 +8,6 @@ from calls import FULL_EPILOGUE, call_on, random_call
 from operands import (
     LAYOUTS,
     MAIN_AND_COMPLEX_KINDS,
-    PLACEMENTS,
     assert_guards_intact,
     for_kinds,
     place,
@@ -33,26 +30,6 @@ def test_layouts(device, kind, layout):
 def test_result_type_by_default(device, kind):
     call = random_call(kind, device, (5, 6, 7))
     assert cutlass_ext.gemm(**call.arguments).dtype == kind.results[0]
-
-
-@for_kinds(*MAIN_AND_COMPLEX_KINDS)
-@pytest.mark.parametrize("seed", range(12))
-def test_random_problems(device, kind, seed):
-    rng = random.Random(f"{kind.name} {seed}")
-    largest = 3000 if device == "cuda" else 300
-    call = random_call(
-        kind,
-        device,
-        [int(largest ** rng.random()) for _ in range(3)],
-        layout=rng.choice(LAYOUTS),
-        placement=rng.choice(list(PLACEMENTS)),
-        batches=rng.choice([((), ()), ((), ()), ((3,), ()), ((), (2,)), ((2,), (2,))]),
-        epilogue=rng.sample(FULL_EPILOGUE, rng.randint(0, len(FULL_EPILOGUE))),
-        activation=rng.choice(kind.activations),
-        out_dtype=rng.choice(kind.results),
-        c_order=rng.choice("rc"),
-    )
-    call.check_into(rng.choice("rc"), rng.choice(list(PLACEMENTS)))
 
 
 @for_kinds(*MAIN_AND_COMPLEX_KINDS)
@@ -138,7 +115,7 @@ def test_expanded_and_overlapping_operands(device, kind, strides, m):
         call.but(**{name: values.as_strided(call.tensors[name].shape, strides)}).check()
 
 
-@for_kinds("bf16", "f32", "int8")
+@for_kinds(*MAIN_AND_COMPLEX_KINDS, devices=["cuda"])
 def test_more_batches_than_a_grid_dimension_holds(device, kind):
     random_call(kind, device, (16, 16, 8), layout="rr", batches=((65536,), (65536,))).check_into()
 
