@@ -18,6 +18,7 @@ def constant_operands(value, k, device):
 def test_sums_past_the_integers_of_float32_are_exact(device):
     a, b = constant_operands(127, 1041, device)
     assert (cutlass_ext.gemm(a, b) == 16_790_289).all()
+    call_on(KINDS["int8"], a, b).check_each_kernel()
     c = torch.full((3, 5), 2**24 + 1, dtype=INT32, device=device)
     result = cutlass_ext.gemm(a, b, c, c[0], alpha=3, beta=-5)
     assert (result == 3 * 16_790_289 - 4 * (2**24 + 1)).all()

@@ -139,8 +139,8 @@ def test_one_gradient_alone(device, wanted):
     assert_gradients_match(function, F.linear, "relu", inputs)
 
 
-@for_kinds("bf16", "f32")
-@pytest.mark.parametrize("activation", ["none", "relu"])
+@for_kinds("f16", "bf16", "f32")
+@pytest.mark.parametrize("activation", ["none", "relu", "gelu"])
 def test_the_stride_0_gradient_of_a_sum(device, kind, activation):
     inputs = leaves((200, 136), (264, 136), (264,), dtype=kind.a, device=device)
     result = cutlass_ext.linear(*inputs, activation=activation)
@@ -150,10 +150,13 @@ def test_the_stride_0_gradient_of_a_sum(device, kind, activation):
         Reference(expected.double(), tolerance).assert_matches(grad)
 
 
-def test_an_empty_batch_gives_zero_gradients(device):
-    input, weight, bias = leaves((0, 24), (32, 24), (32,), dtype=BF16, device=device)
-    result = cutlass_ext.linear(input, weight, bias, activation="relu")
-    result.sum().backward()
+@for_kinds("f16", "bf16", "f32", "f64", "c64")
+def test_an_empty_batch_gives_zero_gradients(device, kind):
+    input, weight, bias = leaves((0, 24), (32, 24), (32,), dtype=kind.a, device=device)
+    result = cutlass_ext.linear(
+        input, weight, bias, activation="none" if kind.a.is_complex else "relu"
+    )
+    result.sum().real.backward()
     assert result.shape == (0, 32)
     assert input.grad.shape == (0, 24)
     assert torch.equal(weight.grad, torch.zeros_like(weight))

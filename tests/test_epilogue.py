@@ -7,11 +7,21 @@ import torch
 
 import cutlass_ext
 from calls import FULL_EPILOGUE, call_on, random_call
-from operands import ACTIVATIONS, F32, MAIN_AND_COMPLEX_KINDS, for_kinds, moved, random_values
+from operands import (
+    ACTIVATIONS,
+    F16,
+    F32,
+    KINDS,
+    MAIN_AND_COMPLEX_KINDS,
+    for_kinds,
+    moved,
+    random_values,
+)
 from reference import Reference
 
 SHAPE = (70, 88, 72)
 SCALED_KINDS = ("bf16", "f32", "int8_scaled", "e4m3", "f16_int8", "f64", "c64")
+KINDS_WITH_NAN = [name for name, kind in KINDS.items() if kind.a != torch.int8]
 
 
 @for_kinds()
@@ -65,13 +75,13 @@ def test_accumulates_in_place(device, kind, order):
     call.assert_right_in_guards(out)
 
 
-@for_kinds("f16", "bf16", "f32", "tf32", "int8_scaled", "e4m3", "f64", "c64")
+@for_kinds()
 def test_c_is_not_read_with_beta_zero(device, kind):
     call = random_call(kind, device, SHAPE, epilogue=("bias",))
     call.assert_right(call.but(c=call.new_out(), beta=0).run())
 
 
-@for_kinds("f16", "bf16", "f32", "tf32", "e4m3", "f64", "c64")
+@for_kinds(*KINDS_WITH_NAN)
 def test_product_is_not_read_with_alpha_zero(device, kind):
     call = random_call(kind, device, SHAPE, epilogue=FULL_EPILOGUE).but(alpha=0)
     nan = torch.full(call.a.shape, math.nan, device=device).to(kind.a)
@@ -85,11 +95,11 @@ def test_empty_k_leaves_the_epilogue(device, kind):
     random_call(kind, device, (70, 88, 0), epilogue=FULL_EPILOGUE, activation=activation).check()
 
 
-@for_kinds("f16", "bf16", "f32", "tf32")
+@for_kinds("f16", "bf16", "f32", "tf32", "e4m3", "e5m2", "f64", "f16_int8", "bf16_int8")
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_a_nan_stays_and_stays_in_its_row(device, kind, activation):
     call = random_call(kind, device, SHAPE, epilogue=("bias",), activation=activation)
-    call.a[3, 5] = math.nan
+    call.a[3, 5].fill_(math.nan)
     result = call.check()
     assert result[3].isnan().all()
     assert result.isfinite().sum() == result.numel() - result.size(1)
@@ -113,16 +123,23 @@ def test_rounds_once_to_nearest_even(device, kind):
     Reference(exact.to(kind.a).double()).assert_matches(result)
 
 
-@for_kinds("f16", "bf16")
+@for_kinds("f16", "bf16", "f16_int8", "bf16_int8")
 def test_partial_sums_stay_float32_where_k_is_split(device, kind):
-    random_call(kind, device, (64, 4096 if device == "cuda" else 64, 14336)).check()
+    call = random_call(kind, device, (64, 4096 if device == "cuda" else 64, 14336))
+    plans = call.choice_and_cheapest_plans(
+        call.new_out(), lambda plan: (plan["splits"] > 1, plan["cluster"][2] > 1, plan["team"] > 1)
+    )
+    for plan in plans:
+        call.check_into(plan=plan)
 
 
-@for_kinds("f16_int8")
+@for_kinds("f16_int8", "f16", "int8_scaled", "e4m3")
 def test_scale_is_applied_before_the_result_could_overflow(device, kind):
-    a = torch.full((4, 128), 8, dtype=kind.a, device=device)
-    b = torch.full((128, 8), 127, dtype=kind.b, device=device)
-    assert (call_on(kind, a, b, scale_b=torch.tensor(1 / 128, device=device)).run() == 1016).all()
+    a = torch.full((4, 128), 8, device=device).to(kind.a)
+    b = torch.full((128, 8), 127, device=device).to(kind.b)  # fp8 rounds it to 128.
+    call = call_on(kind, a, b, scale_b=torch.tensor(1 / 128, device=device), out_dtype=F16)
+    assert (call.run() == (1024 if kind.name == "e4m3" else 1016)).all()
+    call.check_each_kernel()
 
 
 @for_kinds("c64", "c128")
