@@ -49,7 +49,7 @@ def test_a_graph_reads_its_inputs_when_replayed(device, kind):
             call.but().assert_right(result)  # A copy, whose reference is not yet computed.
 
 
-@for_kinds("bf16", "f32", devices=["cuda"])
+@for_kinds(*MAIN_AND_COMPLEX_KINDS, devices=["cuda"])
 def test_a_graph_outlives_another_of_its_stream(device, kind):
     stream = torch.cuda.Stream()
     for call in calls_that_use_scratch(kind, device):
@@ -109,11 +109,28 @@ def test_threads_and_streams_get_the_same_bits(device):
         assert all(threads.map(run_repeatedly, range(6)))
 
 
+def run_script(name, *arguments, timeout=None, **variables):
+    """In a process of its own, which can be ended if it hangs."""
+    command = [sys.executable, "-u", Path(__file__).with_name(name), *arguments]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)} | variables
+    return subprocess.run(command, env=environment, timeout=timeout, check=False).returncode
+
+
 @pytest.mark.cuda
 def test_first_calls_of_a_process_and_of_the_backward_thread():
-    script = Path(__file__).with_name("first_calls.py")
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    finished = subprocess.run(
-        [sys.executable, script], env=environment, capture_output=True, text=True, check=False
-    )
-    assert finished.returncode == 0, finished.stderr
+    assert run_script("first_calls.py") == 0
+
+
+@pytest.mark.parametrize(
+    ("device", "calls"),
+    [
+        ("cpu", 1000),
+        pytest.param(
+            "cuda", 100_000, marks=[pytest.mark.cuda, pytest.mark.stress, pytest.mark.exclusive]
+        ),
+    ],
+)
+def test_mixed_calls_under_contention(device, calls):
+    # Streams that share a connection to the GPU wait for each other, and there are 8 by default.
+    variables = {"CUDA_DEVICE_MAX_CONNECTIONS": "32", "OMP_NUM_THREADS": "1"}
+    assert run_script("contention.py", device, str(calls), timeout=60, **variables) == 0
