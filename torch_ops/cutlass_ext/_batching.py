@@ -158,6 +158,23 @@ def _linear_rule(
     return _batched_gemm(gemm, info.batch_size, arguments, sample, **options), 0
 
 
+def _quantized_linear_rule(
+    info: Any, dims: Dims, *tensors: Any, **options: Any
+) -> tuple[Tensor, int]:
+    operator = _operators.quantized_linear.default
+    input, *others = arguments = _arguments(tensors, dims, count=4)
+    _sample_result(operator, arguments, **options)
+    if all(each is None or each.is_shared for each in others):
+        return operator(input.tensor, *tensors[1:], **options), 0
+    # A call takes one weight, so an ensemble makes a call for each member.
+    batches = [each and each.expanded(info.batch_size) for each in arguments]
+    results = [
+        operator(*(None if each is None else each[index] for each in batches), **options)
+        for index in range(info.batch_size)
+    ]
+    return torch.stack(results), 0
+
+
 def _gemm_into_rule(
     info: Any, dims: Dims, out: Tensor, *tensors: Any, **options: Any
 ) -> tuple[None, None]:
@@ -199,5 +216,6 @@ for _gemm, _linear in [
 ]:
     torch.library.register_vmap(_gemm, functools.partial(_gemm_rule, _gemm))
     torch.library.register_vmap(_linear, functools.partial(_linear_rule, _gemm))
+torch.library.register_vmap(_operators.quantized_linear.default, _quantized_linear_rule)
 torch.library.register_vmap(_operators.gemm_into.default, _gemm_into_rule)
 torch.library.register_vmap(_operators._activation_backward.default, _activation_backward_rule)

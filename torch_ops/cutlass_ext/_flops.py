@@ -21,7 +21,9 @@ def _gemm_into_flops(result_shape: torch.Size, a_shape: torch.Size, *_: Any, **_
     return _product_flops(a_shape, out_shape=result_shape)
 
 
-register_flop_formula([_operators.gemm, _operators.linear])(_product_flops)
+register_flop_formula([_operators.gemm, _operators.linear, _operators.quantized_linear])(
+    _product_flops
+)
 register_flop_formula([_operators._gemm_with_preactivation, _operators._linear_with_preactivation])(
     _pair_flops
 )
