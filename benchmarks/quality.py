@@ -45,19 +45,23 @@ def log_probabilities(model: nn.Module, window: Tensor) -> Tensor:
     return logits.float().log_softmax(1)
 
 
+def window_means(actual: Tensor, expected: Tensor, window: Tensor) -> Tensor:
+    loss = F.nll_loss(actual, window[1:])
+    divergence = F.kl_div(actual, expected, reduction="batchmean", log_target=True)
+    agreement = (actual.argmax(1) == expected.argmax(1)).float().mean()
+    return torch.stack([loss, divergence, agreement])
+
+
 @torch.no_grad()
-def compare(model: nn.Module, reference: nn.Module, windows: Tensor) -> Quality:
-    """Each row of `windows` is read without the others."""
-    means = []
+def compare(reference: nn.Module, models: Sequence[nn.Module], windows: Tensor) -> list[Quality]:
+    """The quality of `reference` and then of each model. Each window is read without the others."""
+    totals = torch.zeros(1 + len(models), 3, device=windows.device)
     for window in windows:
         expected = log_probabilities(reference, window)
-        actual = expected if model is reference else log_probabilities(model, window)
-        loss = F.nll_loss(actual, window[1:])
-        divergence = F.kl_div(actual, expected, reduction="batchmean", log_target=True)
-        agreement = (actual.argmax(1) == expected.argmax(1)).float().mean()
-        means.append(torch.stack([loss, divergence, agreement]))
-    mean_loss, *others = torch.stack(means).mean(0).tolist()
-    return Quality(math.exp(mean_loss), *others)
+        totals[0] += window_means(expected, expected, window)
+        for total, model in zip(totals[1:], models, strict=True):
+            total += window_means(log_probabilities(model, window), expected, window)
+    return [Quality(math.exp(loss), *others) for loss, *others in (totals / len(windows)).tolist()]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -67,7 +71,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     )
     parser.add_argument("--schemes", nargs="+", choices=get_args(Scheme), default=get_args(Scheme))
     parser.add_argument("--text", type=Path, metavar="FILE", help="in UTF-8")
-    parser.add_argument("--windows", type=int, default=8, help="how many to read, at most")
+    parser.add_argument("--windows", type=int, default=6, help="how many to read, at most")
     parser.add_argument("--window-tokens", type=int, default=512)
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args(arguments)
@@ -87,13 +91,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
     print(f"{options.model}, {len(windows)} windows of {size} tokens")
     print("scheme   perplexity  KL divergence  top-1 agreement", flush=True)
-    for scheme in (None, *options.schemes):
-        model = cutlass_ext.quantize(copy.deepcopy(reference), scheme) if scheme else reference
-        quality = compare(model, reference, windows)
+    models = [cutlass_ext.quantize(copy.deepcopy(reference), each) for each in options.schemes]
+    qualities = compare(reference, models, windows)
+    for name, quality in zip(("float32", *options.schemes), qualities, strict=True):
         print(
-            f"{scheme or 'float32':8} {quality.perplexity:10.2f} {quality.divergence:14.4f} "
-            f"{quality.agreement:16.1%}",
-            flush=True,
+            f"{name:8} {quality.perplexity:10.2f} {quality.divergence:14.4f} "
+            f"{quality.agreement:16.1%}"
         )
 
 

@@ -28,10 +28,11 @@ def test_quality_agrees_with_the_models_own_loss_and_sees_a_difference():
     config = transformers.GPT2Config(vocab_size=50, n_embd=32, n_layer=1, n_head=2)
     model, other = (transformers.GPT2LMHeadModel(config).eval() for _ in range(2))
     windows = torch.randint(50, (3, 16))
-    perplexity = pytest.approx(math.exp(model(windows, labels=windows).loss.item()), rel=1e-4)
-    assert quality.compare(model, model, windows) == quality.Quality(perplexity, 0, 1)
-    against_other = quality.compare(model, other, windows)
-    assert against_other.perplexity == perplexity
+    own, against_other = quality.compare(model, [other], windows)
+    for each, result in ((model, own), (other, against_other)):
+        loss = each(windows, labels=windows).loss.item()
+        assert result.perplexity == pytest.approx(math.exp(loss), rel=1e-4)
+    assert (own.divergence, own.agreement) == (0, 1)
     assert against_other.divergence > 0
     assert against_other.agreement < 1
     assert len(quality.default_text().split()) > 4096
