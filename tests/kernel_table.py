@@ -11,10 +11,24 @@ from operands import KINDS
 _ALL_KERNELS = torch.ops.cutlass_ext._kernel_names() if torch.cuda.is_available() else []
 GATED_KERNELS = [name for name in _ALL_KERNELS if "_gated_" in name]
 BINARY_KERNELS = [name for name in _ALL_KERNELS if "_binary_" in name]
-KERNELS = [name for name in _ALL_KERNELS if name not in GATED_KERNELS + BINARY_KERNELS]
+TRUNCATING_KERNELS = [name for name in _ALL_KERNELS if "_truncating_" in name]
+WIDENING_KERNELS = [name for name in _ALL_KERNELS if "_widening_" in name]
+# Those that `gemm` reaches.
+KERNELS = [
+    name for name in _ALL_KERNELS if name not in GATED_KERNELS + BINARY_KERNELS + TRUNCATING_KERNELS
+]
 
-needs_hopper = pytest.mark.skipif(not GATED_KERNELS, reason="needs the Hopper kernels")
-HAS_TF32 = any("_tf32_" in name for name in KERNELS)
+
+def _running_architecture():
+    """From the card and the build, so that a kernel missing from the table fails its tests."""
+    major, minor = torch.cuda.get_device_capability()
+    return max(each for each in torch.ops.cutlass_ext._architectures() if each <= 10 * major + minor)
+
+
+_IS_HOPPER = bool(KERNELS) and torch.cuda.get_device_capability() == (9, 0)
+_ARCHITECTURE = _running_architecture() if KERNELS else 0
+needs_hopper = pytest.mark.skipif(not _IS_HOPPER or _ARCHITECTURE != 90, reason="needs the Hopper kernels")
+HAS_TF32 = _ARCHITECTURE >= 80
 
 # The longest K that the shallow kernels take.
 SHALLOW_K = 128
@@ -30,8 +44,17 @@ _KINDS_OF_FAMILY = {
 
 
 def family_of(kernel):
-    """The word of a kernel's name that gives its operands' type."""
-    return kernel.split("_")[1]
+    """The operands' types."""
+    return kernel.split("_")[1] + ("_int8" if "_widening_" in kernel else "")
+
+
+def depth_for(kernel, k):
+    """A K like the given one that the kernel takes."""
+    if kernel.startswith("shallow"):
+        return (k - 1) % SHALLOW_K + 1
+    if kernel.startswith("streaming"):
+        return -(-k // 16) * 16
+    return k + 128 if "_widening_" in kernel and k < 128 else k
 
 
 def kinds_of(family):

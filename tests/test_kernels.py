@@ -11,8 +11,8 @@ import torch
 from calls import FULL_EPILOGUE, random_call
 from kernel_table import (
     KERNELS,
-    SHALLOW_K,
     WIDE_K,
+    depth_for,
     family_of,
     kinds_of,
     needs_hopper,
@@ -123,14 +123,16 @@ def scenarios_of(family):
     return scenarios
 
 
-def shortened(scenario):
+def fitted(scenario, kernel):
     m, n, k = scenario.shape
-    return replace(scenario, shape=(m, n, (k - 1) % SHALLOW_K + 1))
+    return replace(scenario, shape=(m, n, depth_for(kernel, k)))
 
 
 def insert_extreme_values(a, b):
     if a.dtype == torch.int8:
         a[-1], b[:, -1] = -128, -128
+    elif b.dtype == torch.int8:
+        a[5, 3], a[-1, -1], b[:, 300] = math.inf, math.nan, -128
     elif a.dtype.itemsize > 1:
         a[5, 3], a[-1, -1], b[-40, 300] = math.inf, math.nan, -math.inf
     else:
@@ -171,9 +173,9 @@ def run(call, scenario, plan):
         pytest.param(kernel, scenario, id=f"{kernel}-{name}")
         for family in dict.fromkeys(map(family_of, KERNELS))
         for name, general in scenarios_of(family).items()
-        for kernel in sorted(KERNELS, key=lambda kernel: kernel.startswith("shallow"))
+        for kernel in sorted(KERNELS, key=lambda kernel: depth_for(kernel, general.shape[2]))
         if family_of(kernel) == family
-        for scenario in [shortened(general) if kernel.startswith("shallow") else general]
+        for scenario in [fitted(general, kernel)]
     ],
 )
 def test_kernel(kernel, scenario):
@@ -193,7 +195,8 @@ def test_kernel(kernel, scenario):
 
 def test_every_type_has_kernels_with_distinct_names():
     assert len(set(KERNELS)) == len(KERNELS)
-    assert {"f16", "bf16", "f32", "int8", "int8wide", "fp8", "f64"} <= set(map(family_of, KERNELS))
+    families = {"f16", "bf16", "f32", "int8", "int8wide", "fp8", "f64", "f16_int8", "bf16_int8"}
+    assert families <= set(map(family_of, KERNELS))
 
 
 @needs_hopper

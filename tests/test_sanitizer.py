@@ -18,13 +18,17 @@ from kernel_table import (
     GATED_KERNELS,
     KERNELS,
     SHALLOW_K,
+    TRUNCATING_KERNELS,
     WIDE_K,
+    WIDENING_KERNELS,
+    depth_for,
     family_of,
     gated_plans,
     kinds_of,
     plans_of,
 )
 from operands import KINDS, moved
+from quantized_layers import INPUT_DTYPES, SCHEMES, layer_kind_of, random_layer
 
 pytestmark = pytest.mark.cuda
 
@@ -50,15 +54,15 @@ class Staged:
 
 
 @functools.cache
-def unaligned_call(family):
-    shape = (19, 21, WIDE_K + 1 if family == "int8wide" else 37)
+def unaligned_call(family, k):
+    shape = (19, 21, WIDE_K + 1 if family == "int8wide" else k)
     kind = kinds_of(family)[-1]
     return Staged(kind, shape, layout="cr", epilogue=FULL_EPILOGUE, activation="gelu")
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_unaligned_with_the_full_epilogue(kernel):
-    call = unaligned_call(family_of(kernel))
+    call = unaligned_call(family_of(kernel), depth_for(kernel, 37))
     call.check(plans_of(kernel, call.plans)[0])
 
 
@@ -67,9 +71,13 @@ def test_unaligned_with_the_full_epilogue(kernel):
 def test_aligned_plain_clustered_and_split(kernel):
     family = family_of(kernel)
     kind = kinds_of(family)[0]
-    tile_m, tile_n = plans_of(kernel, unaligned_call(family).plans)[0]["tile"]
+    tile_m, tile_n = plans_of(kernel, unaligned_call(family, depth_for(kernel, 37)).plans)[0][
+        "tile"
+    ]
     k = SHALLOW_K if kernel.startswith("shallow") else SPLITTABLE_K_BYTES // kind.a.itemsize
-    call = Staged(kind, (tile_m + 16, tile_n + 16, k))
+    if "_widening_" in kernel:
+        tile_m, tile_n = tile_n, tile_m
+    call = Staged(kind, (tile_m + 16, tile_n + 16, depth_for(kernel, k)))
     cheapest = {}
     for plan in plans_of(kernel, call.plans):
         cluster_m, cluster_n, cluster_k = plan["cluster"]
@@ -84,13 +92,13 @@ def test_aligned_plain_clustered_and_split(kernel):
 
 
 @functools.cache
-def odd_plain_call(family):
-    return Staged(kinds_of(family)[0], (21, 277, 101), layout="rr")
+def odd_plain_call(family, k):
+    return Staged(kinds_of(family)[0], (21, 277, k), layout="rr")
 
 
 @pytest.mark.parametrize("kernel", [name for name in KERNELS if family_of(name) != "int8wide"])
 def test_unaligned_plain_with_each_store(kernel):
-    call = odd_plain_call(family_of(kernel))
+    call = odd_plain_call(family_of(kernel), depth_for(kernel, 101))
     plans = reversed(plans_of(kernel, call.plans))
     for plan in {(plan["store"], plan["overlap"]): plan for plan in plans}.values():
         call.check(plan)
@@ -105,6 +113,21 @@ def test_gated(kernel):
     index = gated_plans(kernel, (grad, mask, input))[0]["index"]
     through, _, _ = torch.ops.cutlass_ext._gated_gemm(grad, mask, input, True, dtype, index)
     assert torch.equal(through.cpu(), grad.cpu() * (result.cpu() > 0))
+
+
+@pytest.mark.parametrize("kernel", WIDENING_KERNELS + TRUNCATING_KERNELS)
+def test_4_bit_and_fp8_layers(kernel):
+    scheme, dtype = layer_kind_of(kernel)
+    layer = random_layer(scheme, "cpu", (20, 136, 400), dtype, placement="bare")
+    on_gpu = layer.to("cuda")
+    layer.assert_right(on_gpu.run(plans_of(kernel, on_gpu.plans())[0]).cpu())
+
+
+@pytest.mark.parametrize("dtype", INPUT_DTYPES, ids=str)
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_the_passes_of_quantized_layers(scheme, dtype):
+    layer = random_layer(scheme, "cpu", (5, 21, 37), dtype, placement="bare")
+    layer.assert_right(layer.to("cuda").run().cpu())
 
 
 @pytest.mark.parametrize("product", [cutlass_ext.gemm_int4, cutlass_ext.gemm_binary])

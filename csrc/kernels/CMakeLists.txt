@@ -4,7 +4,7 @@ endif()
 
 # The table is spread over several units so that it compiles in parallel.
 set(units 8)
-set(sources auxiliary.cu packed.cu)
+set(sources auxiliary.cu packed.cu quantized.cu)
 math(EXPR last_unit "${units} - 1")
 foreach(unit RANGE ${last_unit})
   file(CONFIGURE OUTPUT unit_${unit}.cu

@@ -27,6 +27,12 @@ const void* gradient_kernel(bool is_aligned) {
 
 }  // namespace
 
+std::vector<int64_t> architectures() {
+  std::vector<int64_t> list{__CUDA_ARCH_LIST__};
+  for (int64_t& architecture : list) architecture /= 10;
+  return list;
+}
+
 const void* gemm_entry(int index) {
   return [&]<int... kUnit>(std::integer_sequence<int, kUnit...>) {
     static constexpr decltype(&entry_in_unit<0>) kLookups[] = {&entry_in_unit<kUnit>...};

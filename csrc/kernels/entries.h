@@ -1,6 +1,8 @@
 // The addresses of the compiled kernels, as cudaLaunchKernelExC takes them.
 #pragma once
 
+#include <vector>
+
 #include "cutlass_ext/dtype.h"
 #include "cutlass_ext/gemm/kernel_shape.h"
 
@@ -12,6 +14,9 @@ inline constexpr int kUnits = CUTLASS_EXT_UNITS;
 template <int kUnit>
 const void* entry_in_unit(int position);
 
+// The compute capabilities that the kernels were compiled for, as in 90.
+std::vector<int64_t> architectures();
+
 // Kernel `index` of the table.
 const void* gemm_entry(int index);
 
@@ -21,5 +26,7 @@ const void* activation_backward_entry(DType dtype, bool is_aligned);
 const void* repack_entry(int element_bytes);
 const void* unpack_entry();
 const void* count_entry();
+const void* widen_entry(DType dtype);
+const void* round_rows_entry(DType dtype);
 
 }  // namespace cutlass_ext::kernels

@@ -59,6 +59,17 @@ inline constexpr Row kRows[] = {
     {Schedule::kCooperative, 128, 32, kFloat32, Feed::kSplitting},
     {Schedule::kSolo, 64, 32, kFloat32, Feed::kSplitting},
     {Schedule::kSolo, 64, 16, kFloat32, Feed::kSplitting},
+    {Schedule::kCooperative, 128, 256, kHalf, Feed::kWidening},
+    {Schedule::kCooperative, 128, 192, kHalf, Feed::kWidening},
+    {Schedule::kCooperative, 128, 128, kHalf, Feed::kWidening},
+    {Schedule::kCooperative, 128, 96, kHalf, Feed::kWidening},
+    {Schedule::kCooperative, 128, 64, kHalf, Feed::kWidening},
+    {Schedule::kCooperative, 128, 32, kHalf, Feed::kWidening},
+    {Schedule::kCooperative, 128, 16, kHalf, Feed::kWidening},
+    {Schedule::kSolo, 64, 64, kHalf, Feed::kWidening},
+    {Schedule::kSolo, 64, 16, kHalf, Feed::kWidening},
+    {Schedule::kCooperative, 128, 256, kFp8, Feed::kTruncating},
+    {Schedule::kPingpong, 128, 128, kFp8, Feed::kTruncating},
     {Schedule::kTiled, 128, 256, kHalf | kInt8},
     {Schedule::kTiled, 128, 128, kHalf | kFloat32 | kTf32 | kFloat64},
     {Schedule::kTiled, 128, 64, kHalf | kInt8 | kFp8 | kBinary},
@@ -68,6 +79,8 @@ inline constexpr Row kRows[] = {
     {Schedule::kTiled, 128, 128, kFloat32, Feed::kSplitting},
     {Schedule::kTiled, 128, 32, kFloat32, Feed::kSplitting},
     {Schedule::kTiled, 128, 16, kFloat32, Feed::kSplitting},
+    {Schedule::kStreaming, 32, 32, kHalf, Feed::kWidening},
+    {Schedule::kStreaming, 32, 8, kHalf, Feed::kWidening},
     {Schedule::kDirect, 64, 32, kHalf | kInt8},
     {Schedule::kDirect, 64, 8, kInt8},
     {Schedule::kDirect, 32, 32, kAll | kInt8Wide | kBinary},
@@ -111,9 +124,9 @@ inline constexpr auto kTable = [] {
 inline std::string name_of(const KernelShape& shape) {
   constexpr std::array kArithmetics{"f16",      "bf16", "f32", "tf32",  "int8",
                                     "int8wide", "fp8",  "f64", "binary"};
-  constexpr std::array kFamilies{"thin_", "shallow_", "direct_", "tiled_"};
-  constexpr std::array kSchedules{"", "", "", "", "", "pingpong_", "solo_"};
-  constexpr std::array kFeeds{"", "gated_", "splitting_"};
+  constexpr std::array kFamilies{"thin_", "shallow_", "direct_", "streaming_", "tiled_"};
+  constexpr std::array kSchedules{"", "", "", "", "", "", "pingpong_", "solo_"};
+  constexpr std::array kFeeds{"", "gated_", "splitting_", "widening_", "truncating_"};
   return std::string(shape.is_hopper() ? "hopper_"
                                        : kFamilies.at(static_cast<size_t>(shape.schedule))) +
          kArithmetics.at(static_cast<size_t>(shape.arithmetic)) + "_" +

@@ -4,6 +4,7 @@
 #include "cutlass_ext/gemm/direct/kernel.cuh"
 #include "cutlass_ext/gemm/hopper/kernel.cuh"
 #include "cutlass_ext/gemm/shallow/kernel.cuh"
+#include "cutlass_ext/gemm/streaming/kernel.cuh"
 #include "cutlass_ext/gemm/thin/kernel.cuh"
 #include "cutlass_ext/gemm/tiled/kernel.cuh"
 #include "kernels/entries.h"
@@ -23,6 +24,8 @@ const void* instantiate() {
     return reinterpret_cast<const void*>(&thin::gemm_kernel<Config>);
   } else if constexpr (kShape.schedule == Schedule::kShallow) {
     return reinterpret_cast<const void*>(&shallow::gemm_kernel<Config>);
+  } else if constexpr (kShape.schedule == Schedule::kStreaming) {
+    return reinterpret_cast<const void*>(&streaming::gemm_kernel<Config>);
   } else if constexpr (kShape.schedule == Schedule::kTiled) {
     return reinterpret_cast<const void*>(&tiled::gemm_kernel<Config>);
   } else {

@@ -17,7 +17,8 @@ add_library(cutlass_ext_ops MODULE
   mutation.cpp
   overlap.cpp
   packed.cpp
-  pieces.cpp)
+  pieces.cpp
+  quantized.cpp)
 set_target_properties(cutlass_ext_ops PROPERTIES PREFIX "" OUTPUT_NAME _ops)
 # On every file, so that all are recompiled for another PyTorch, however old its headers look.
 target_compile_definitions(cutlass_ext_ops PRIVATE
@@ -33,7 +34,8 @@ target_link_libraries(cutlass_ext_ops PRIVATE cutlass_ext_headers c10 torch_cpu)
 target_link_options(cutlass_ext_ops PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
 
 if(CUTLASS_EXT_CUDA)
-  target_sources(cutlass_ext_ops PRIVATE cuda.cpp relu_mask.cpp lowering.cpp packed_cuda.cpp)
+  target_sources(cutlass_ext_ops PRIVATE cuda.cpp relu_mask.cpp lowering.cpp packed_cuda.cpp
+    quantized_cuda.cpp)
   target_link_libraries(cutlass_ext_ops PRIVATE cutlass_ext_runtime c10_cuda torch_cuda)
 endif()
 

@@ -18,6 +18,10 @@
 #define CUTLASS_EXT_LINEAR_PARAMETERS \
   const Tensor &input, const Tensor &weight, const OptionalTensor &bias, std::string_view activation
 #define CUTLASS_EXT_LINEAR_ARGUMENTS input, weight, bias, activation
+#define CUTLASS_EXT_QUANTIZED_PARAMETERS                                                      \
+  const Tensor &input, const Tensor &weight, const Tensor &scale, const OptionalTensor &bias, \
+      std::string_view scheme, std::string_view activation
+#define CUTLASS_EXT_QUANTIZED_ARGUMENTS input, weight, scale, bias, scheme, activation
 
 namespace cutlass_ext::ops {
 
@@ -62,7 +66,8 @@ struct Arguments {
   const at::Scalar& alpha;
   const at::Scalar& beta;
   Activation activation;
-  bool linear;  // `b` is a layer's weight: [N, K] instead of [K, N].
+  bool linear;             // `b` is a layer's weight: [N, K] instead of [K, N].
+  bool quantized = false;  // `b` and `scale_b` are those of `quantized_linear`.
 
   const char* a_name() const { return linear ? "input" : "a"; }
   const char* b_name() const { return linear ? "weight" : "b"; }
@@ -78,7 +83,7 @@ struct Arguments {
              {"c", c},
              {"bias", bias},
              {"scale_a", scale_a},
-             {"scale_b", scale_b}}};
+             {quantized ? "scale" : "scale_b", scale_b}}};
   }
 };
 
@@ -106,6 +111,21 @@ inline Arguments linear_arguments(CUTLASS_EXT_LINEAR_PARAMETERS) {
           .beta = kOne,
           .activation = parse_activation(activation),
           .linear = true};
+}
+
+inline Arguments quantized_arguments(const Tensor& input, const Tensor& weight, const Tensor& scale,
+                                     const OptionalTensor& bias, std::string_view activation) {
+  return {input,
+          weight,
+          kAbsent,
+          or_absent(bias),
+          kAbsent,
+          scale,
+          kOne,
+          kOne,
+          parse_activation(activation),
+          /*linear=*/true,
+          /*quantized=*/true};
 }
 
 // Scalar::equal refuses the symbolic numbers that torch.compile passes.

@@ -55,10 +55,18 @@ Tensor autocast_linear(CUTLASS_EXT_LINEAR_PARAMETERS) {
 }
 
 template <c10::DeviceType kDevice>
+Tensor autocast_quantized_linear(CUTLASS_EXT_QUANTIZED_PARAMETERS) {
+  const Caster cast(kDevice, input);
+  return QuantizedLinear::handle().call(cast(input), weight, scale, cast.bias(bias), scheme,
+                                        activation);
+}
+
+template <c10::DeviceType kDevice>
 void add_autocast_kernels(torch::Library& library) {
   library.impl("gemm", TORCH_FN((autocast_gemm<kDevice, Gemm>)));
   library.impl("_explain", TORCH_FN((autocast_gemm<kDevice, Explain, OptionalTensor>)));
   library.impl("linear", TORCH_FN(autocast_linear<kDevice>));
+  library.impl("quantized_linear", TORCH_FN(autocast_quantized_linear<kDevice>));
 }
 
 }  // namespace

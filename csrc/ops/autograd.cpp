@@ -2,6 +2,7 @@
 #include <ATen/SavedTensorHooks.h>
 #include <torch/library.h>
 
+#include "ops/activate.h"
 #include "ops/backward_node.h"
 #include "ops/checks.h"
 #include "ops/derivatives.h"
@@ -80,6 +81,17 @@ Tensor linear(c10::DispatchKeySet keys, CUTLASS_EXT_LINEAR_PARAMETERS) {
   return result;
 }
 
+Tensor quantized_linear(c10::DispatchKeySet keys, CUTLASS_EXT_QUANTIZED_PARAMETERS) {
+  const Arguments args = quantized_arguments(input, weight, scale, bias, activation);
+  const bool needed = needs_derivatives(args, {});
+  if (needed && needs_preactivation(args.activation))
+    return activate(quantized_linear(keys, input, weight, scale, bias, scheme, "none"),
+                    args.activation);
+  Tensor result = below_autograd<QuantizedLinear>(keys, CUTLASS_EXT_QUANTIZED_ARGUMENTS);
+  if (needed) record_derivatives(args, {result, kAbsent});
+  return result;
+}
+
 // These two are differentiated again by the outer levels of nested torch.func transforms.
 
 TensorPair gemm_with_preactivation(c10::DispatchKeySet keys, CUTLASS_EXT_GEMM_PARAMETERS,
@@ -99,6 +111,7 @@ TensorPair linear_with_preactivation(c10::DispatchKeySet keys, CUTLASS_EXT_LINEA
 TORCH_LIBRARY_IMPL(cutlass_ext, Autograd, library) {
   library.impl("gemm", TORCH_FN(gemm));
   library.impl("linear", TORCH_FN(linear));
+  library.impl("quantized_linear", TORCH_FN(quantized_linear));
   library.impl("_gemm_with_preactivation", TORCH_FN(gemm_with_preactivation));
   library.impl("_linear_with_preactivation", TORCH_FN(linear_with_preactivation));
 }

@@ -59,6 +59,7 @@ class GemmBackward : public torch::autograd::TraceableFunction {
     key.collect(settings_.bias_dtype);
     key.collect(settings_.alpha);
     key.collect(settings_.beta);
+    key.collect(settings_.quantized_depth);
     key.collect(static_cast<uint8_t>(settings_.activation));
   }
 

@@ -86,6 +86,14 @@ void check_scale(const char* name, const Tensor& scale, const Shape& shape, cons
               c10::SymIntArrayRef(full));
 }
 
+void check_bias(const Arguments& args, const Shape& shape) {
+  if (!args.bias.defined()) return;
+  const bool fits = args.bias.dim() == 1 ? expect_equal(args.bias.sym_size(0), shape.n)
+                                         : args.bias.dim() == 0 && args.b_is_vector();
+  TORCH_CHECK(fits, "cutlass_ext: bias has shape ", args.bias.sym_sizes(), ", expected [", shape.n,
+              "]");
+}
+
 }  // namespace
 
 Shape check_shapes(const Arguments& args, const Tensor& out) {
@@ -100,14 +108,39 @@ Shape check_shapes(const Arguments& args, const Tensor& out) {
   TORCH_CHECK(!args.c.defined() || broadcasts_to(args.c.sym_sizes(), result),
               "cutlass_ext: c has shape ", args.c.sym_sizes(),
               ", expected a shape that broadcasts to ", result);
-  if (args.bias.defined()) {
-    const bool fits = args.bias.dim() == 1 ? expect_equal(args.bias.sym_size(0), shape.n)
-                                           : args.bias.dim() == 0 && args.b_is_vector();
-    TORCH_CHECK(fits, "cutlass_ext: bias has shape ", args.bias.sym_sizes(), ", expected [",
-                shape.n, "]");
-  }
+  check_bias(args, shape);
   check_scale("scale_a", args.scale_a, shape, shape.m, 1);
   check_scale("scale_b", args.scale_b, shape, 1, shape.n);
+  return shape;
+}
+
+void check_quantized_weight(const Tensor& weight, const Tensor& scale, const c10::SymInt& depth) {
+  check_device({"scale", scale}, {"weight", weight});
+  check_operand("weight", weight, 2);
+  const bool has_groups = weight.scalar_type() == at::kByte;
+  const c10::SymInt rows = weight.sym_size(0), groups = (depth + (kGroupDepth - 1)) / kGroupDepth;
+  const c10::SymInt length = has_groups ? groups * (kGroupDepth / 2) : depth;
+  TORCH_CHECK(expect_equal(weight.sym_sizes(), {rows, length}), "cutlass_ext: weight has shape ",
+              weight.sym_sizes(), ", expected [N, ", length, "] for an input of ", depth,
+              " features");
+  const c10::SymDimVector expected =
+      has_groups ? c10::SymDimVector{groups, rows, 2} : c10::SymDimVector{rows};
+  TORCH_CHECK(expect_equal(scale.sym_sizes(), expected), "cutlass_ext: scale has shape ",
+              scale.sym_sizes(), ", expected ", c10::SymIntArrayRef(expected));
+}
+
+Shape check_quantized_shapes(const Arguments& args) {
+  const Tensor& input = args.a;
+  for (const NamedTensor& argument : args.tensors()) check_device(argument, {"input", input});
+  check_operand("input", input, kMaxDimensions);
+  check_quantized_weight(args.b, args.scale_b, input.sym_size(-1));
+  Shape shape{.result = {input.sym_sizes().begin(), input.sym_sizes().end()},
+              .batch_dimensions = std::ssize(batch_of(input)),
+              .m = args.a_is_vector() ? 1 : input.sym_size(-2),
+              .n = args.b.sym_size(0),
+              .k = input.sym_size(-1)};
+  shape.result.back() = shape.n;
+  check_bias(args, shape);
   return shape;
 }
 

@@ -24,6 +24,12 @@ at::ScalarType check_dtypes(const Arguments& args, OptionalDType requested, cons
 // For uint8 matrices whose rows are multiplied, as in a @ b.T.
 void check_packed_operands(const Tensor& a, const Tensor& b);
 
+// For a quantised layer of `depth` input features: that `scale` goes with `weight`.
+void check_quantized_weight(const Tensor& weight, const Tensor& scale, const c10::SymInt& depth);
+
+// Of a quantised layer's arguments.
+Shape check_quantized_shapes(const Arguments& args);
+
 // FSDP, for one, frees the storage under a tensor. `tensor` may be absent.
 inline void check_allocated(const Tensor& tensor) {
   TORCH_CHECK(!tensor.defined() || tensor.unsafeGetTensorImpl()->storage_initialized(),

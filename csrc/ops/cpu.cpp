@@ -1,8 +1,7 @@
 // The operators on CPU tensors, through ATen, with the arithmetic of the CUDA kernels.
 #include <ATen/EmptyTensor.h>
-#include <ATen/ops/gelu.h>
-#include <ATen/ops/silu.h>
 
+#include "ops/activate.h"
 #include "ops/backend.h"
 #include "ops/complex.h"
 #include "ops/matrix_form.h"
@@ -30,21 +29,6 @@ Tensor multiply(const Arguments& args, MatrixForm form, at::ScalarType dtype) {
 Tensor times(const Tensor& values, const at::Scalar& factor) {
   if (equals(factor, 1)) return values;
   return values.mul(values.scalar_type() == at::kInt ? at::Scalar(factor.toInt()) : factor);
-}
-
-Tensor activate(const Tensor& values, Activation activation) {
-  switch (activation) {
-    case Activation::kRelu:
-      return values.relu();
-    case Activation::kGelu:
-      return at::gelu(values);
-    case Activation::kGeluTanh:
-      return at::gelu(values, "tanh");
-    case Activation::kSilu:
-      return at::silu(values);
-    default:
-      return values;
-  }
 }
 
 void store(const Tensor& destination, const Tensor& values) {

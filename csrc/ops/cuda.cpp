@@ -1,6 +1,7 @@
 // The operators on CUDA tensors.
 #include <ATen/cuda/EmptyTensor.h>
 
+#include "kernels/entries.h"
 #include "ops/activation_backward.h"
 #include "ops/backend.h"
 #include "ops/complex.h"
@@ -124,6 +125,7 @@ TORCH_LIBRARY_IMPL(cutlass_ext, CUDA, library) {
 // Without a tensor argument there is no device to dispatch on.
 TORCH_LIBRARY_IMPL(cutlass_ext, CompositeExplicitAutograd, library) {
   library.impl("_kernel_names", TORCH_FN(kernel_names));
+  library.impl("_architectures", TORCH_FN(kernels::architectures));
 }
 
 }  // namespace cutlass_ext::ops

@@ -129,6 +129,20 @@ Tensor gated_gradients(const Tensor& grad, const SavedTensors& saved,
   return through;
 }
 
+std::optional<int64_t> quantized_depth_of(const Arguments& args) {
+  if (!args.quantized) return std::nullopt;
+  return args.a.sym_size(-1).guard_int(__FILE__, __LINE__);
+}
+
+// A quantised layer is differentiated as a plain one, whose weight lives only as long as that
+// takes.
+void absorb_scale(Tensor& weight, Tensor& scale, std::optional<int64_t> quantized_depth,
+                  at::ScalarType dtype) {
+  if (!quantized_depth) return;
+  weight = Dequantize::handle().call(weight, scale, *quantized_depth, dtype);
+  scale.reset();
+}
+
 Tensor tangent_of(const Tensor& tensor) {
   return tensor._fw_grad(/*level=*/0).to(tensor.scalar_type());
 }
@@ -157,7 +171,8 @@ BackwardSettings BackwardSettings::of(const Arguments& args) {
           .bias_dtype = args.bias.defined() ? OptionalDType(args.bias.scalar_type()) : std::nullopt,
           .alpha = args.alpha,
           .beta = args.beta,
-          .activation = args.activation};
+          .activation = args.activation,
+          .quantized_depth = quantized_depth_of(args)};
 }
 
 std::vector<Tensor> input_gradients(std::vector<Tensor> grads, SavedTensors saved,
@@ -191,6 +206,8 @@ std::vector<Tensor> input_gradients(std::vector<Tensor> grads, SavedTensors save
   }
   if (!wanted[kInputA] && !wanted[kInputB]) return gradients;
 
+  absorb_scale(saved[kSavedB], saved[kSavedScaleB], settings.quantized_depth,
+               settings.operand_dtype);
   // A scale can lie along the inner dimension here, so it multiplies the gradient beforehand. That
   // may leave the range of a 16-bit type, so scaled products are differentiated in float32.
   const bool scaled = saved[kSavedScaleA].defined() || saved[kSavedScaleB].defined();
@@ -215,10 +232,12 @@ void set_tangents(const Arguments& args, const TensorPair& results) {
   const MatrixForm form = MatrixForm::of(args);
 
   Tensor tangent = result.new_zeros_symint(result.sym_sizes());
-  const auto add_product = [&](const Tensor& a, const Tensor& b) {
+  const auto add_product = [&](const Tensor& a, Tensor b) {
+    Tensor scale_b = args.scale_b;
+    absorb_scale(b, scale_b, quantized_depth_of(args), dtype);
     tangent = Gemm::handle().call(a, args.b_is_transposed() ? b.t() : b, tangent, {},
-                                  if_defined(args.scale_a), if_defined(args.scale_b), args.alpha,
-                                  kOne, "none", dtype);
+                                  if_defined(args.scale_a), if_defined(scale_b), args.alpha, kOne,
+                                  "none", dtype);
   };
   if (has_tangent(args.a)) add_product(tangent_of(args.a), primal_of(args.b));
   if (has_tangent(args.b)) add_product(primal_of(args.a), tangent_of(args.b));

@@ -39,6 +39,8 @@ struct BackwardSettings {
   at::Scalar alpha;
   at::Scalar beta;
   Activation activation = Activation::kNone;
+  // The K of a quantised weight. The shape of a 4-bit one gives it only in whole groups.
+  std::optional<int64_t> quantized_depth;
 
   static BackwardSettings of(const Arguments& args);
 };

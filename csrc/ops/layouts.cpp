@@ -23,8 +23,9 @@ void refuse_layout(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 
 TORCH_LIBRARY_FRAGMENT(cutlass_ext, library) {
   using enum c10::DispatchKey;
-  for (const char* name : {"gemm", "gemm_into", "linear", "gemm_int4", "gemm_binary",
-                           "_gemm_with_preactivation", "_linear_with_preactivation"}) {
+  for (const char* name :
+       {"gemm", "gemm_into", "linear", "gemm_int4", "gemm_binary", "quantized_linear",
+        "_gemm_with_preactivation", "_linear_with_preactivation"}) {
     for (const c10::DispatchKey key : {SparseCPU, SparseCUDA, SparseCsrCPU, SparseCsrCUDA,
                                        MkldnnCPU, NestedTensorCPU, NestedTensorCUDA}) {
       library.impl(name, key, torch::CppFunction::makeFromBoxedFunction<refuse_layout>());

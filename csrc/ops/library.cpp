@@ -24,6 +24,9 @@ TORCH_LIBRARY(cutlass_ext, library) {
   define("linear(" + linear + ") -> Tensor");
   define("gemm_int4(Tensor a, Tensor b) -> Tensor");
   define("gemm_binary(Tensor a, Tensor b, *, str op=\"xor\") -> Tensor");
+  const std::string weights = "Tensor weight, Tensor scale";
+  define("quantized_linear(Tensor input, " + weights +
+         ", Tensor? bias=None, *, str scheme, str activation=\"none\") -> Tensor");
 
   // For autograd. The second result is the activation's argument, written by the same launch.
   define("_gemm_with_preactivation(" + gemm_with_dtype + ") -> (Tensor, Tensor)");
@@ -34,6 +37,7 @@ TORCH_LIBRARY(cutlass_ext, library) {
   define(
       "_linear_with_mask(Tensor input, Tensor weight, Tensor? bias, int? candidate=None) -> "
       "(Tensor, Tensor)");
+  define("_dequantize(" + weights + ", int in_features, ScalarType dtype) -> Tensor");
   const std::string gated = "Tensor grad, Tensor mask, Tensor input";
   define("_gated_gemm(" + gated +
          ", bool keeps_through, ScalarType? bias_dtype, int? candidate=None) -> (Tensor, Tensor, "
@@ -45,5 +49,10 @@ TORCH_LIBRARY(cutlass_ext, library) {
   define("_gemm_with_plan(Tensor(a!) out, " + gemm + ", int candidate) -> ()");
   define("_gated_plans(" + gated + ") -> str[]");
   define("_binary_with_plan(Tensor a, Tensor b, int candidate) -> (str[], Tensor)");
+  const std::string quantized =
+      "Tensor input, " + weights + ", Tensor? bias, str scheme, str activation";
+  define("_quantized_plans(" + quantized + ") -> str[]");
+  define("_quantized_with_plan(" + quantized + ", int? candidate) -> Tensor");
   define("_kernel_names() -> str[]");
+  define("_architectures() -> int[]");
 }

@@ -129,6 +129,8 @@ DType lower_dtype(at::ScalarType dtype) {
       return DType::kFloat64;
     case at::kChar:
       return DType::kInt8;
+    case at::kByte:
+      return DType::kInt4;
     case at::kInt:
       return DType::kInt32;
     case at::kFloat8_e4m3fn:
@@ -142,14 +144,23 @@ DType lower_dtype(at::ScalarType dtype) {
   }
 }
 
+TensorView lower_matrix(const Tensor& matrix, DType dtype) {
+  if (!matrix.defined()) return {};
+  check_allocated(matrix);
+  const auto stride = [&](int64_t d) {
+    return d >= matrix.dim() || matrix.size(d) == 1 ? 0 : matrix.stride(d);
+  };
+  return {const_cast<void*>(matrix.const_data_ptr()), stride(0), stride(1), 0, 0, dtype};
+}
+
+Tensor dense_and_aligned(const Tensor& tensor) {
+  const bool is_aligned = reinterpret_cast<uintptr_t>(tensor.const_data_ptr()) % kChunkBytes == 0;
+  return tensor.is_contiguous() && is_aligned ? tensor : tensor.clone(at::MemoryFormat::Contiguous);
+}
+
 Lowering::Lowering(const Call& call) {
   const Arguments& args = call.args;
   const Shape& shape = call.shape;
-  TORCH_CHECK_NOT_IMPLEMENTED(args.a.element_size() == args.b.element_size(),
-                              "cutlass_ext: ", dtype_name(args.a.scalar_type()), " ", args.a_name(),
-                              " times int8 ", args.b_name(),
-                              " is not implemented on CUDA, expected equal dtypes");
-
   Axes batches;  // Innermost first.
   for (int64_t d = shape.batch_dimensions - 1; d >= 0; --d) {
     batches.push_back({.extent = shape.result[d].expect_int()});

@@ -6,8 +6,14 @@
 
 namespace cutlass_ext::ops {
 
-// Throws for a dtype that has no CUDA kernel.
+// Throws for a dtype that has no CUDA kernel. uint8 holds 4-bit weights.
 DType lower_dtype(at::ScalarType dtype);
+
+// Of the first two dimensions. `matrix` may be absent.
+TensorView lower_matrix(const Tensor& matrix, DType dtype);
+
+// The tensor itself if it is contiguous and 16-byte aligned, otherwise a copy.
+Tensor dense_and_aligned(const Tensor& tensor);
 
 // A call is one Problem, unless more than two of its batch dimensions can neither merge with each
 // other nor fold into M or N. Then it is several that differ only in their addresses.

@@ -44,6 +44,10 @@ using GatedGemm =
     Operator<"cutlass_ext::_gated_gemm",
              std::tuple<Tensor, Tensor, Tensor>(const Tensor&, const Tensor&, const Tensor&, bool,
                                                 OptionalDType, std::optional<int64_t>)>;
+using QuantizedLinear =
+    Operator<"cutlass_ext::quantized_linear", Tensor(CUTLASS_EXT_QUANTIZED_PARAMETERS)>;
+using Dequantize = Operator<"cutlass_ext::_dequantize",
+                            Tensor(const Tensor&, const Tensor&, int64_t, at::ScalarType)>;
 using Explain =
     Operator<"cutlass_ext::_explain",
              std::string(CUTLASS_EXT_GEMM_PARAMETERS, OptionalDType, const OptionalTensor&)>;

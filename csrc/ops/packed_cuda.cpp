@@ -1,5 +1,6 @@
 // The packed operators on CUDA tensors.
 #include "ops/launch_scope.h"
+#include "ops/lowering.h"
 #include "ops/operators.h"
 #include "ops/packed.h"
 #include "ops/pieces.h"
@@ -8,21 +9,15 @@
 namespace cutlass_ext::ops {
 namespace {
 
-TensorView view_of(const Tensor& matrix, DType dtype) {
-  if (!matrix.defined()) return {};
-  const auto stride = [&](int64_t d) { return matrix.size(d) == 1 ? 0 : matrix.stride(d); };
-  return {const_cast<void*>(matrix.const_data_ptr()), stride(0), stride(1), 0, 0, dtype};
-}
-
 // The product of the bytes as they are.
 Problem bit_problem(const Piece& piece) {
   return {.m = static_cast<int>(piece.out.size(0)),
           .n = static_cast<int>(piece.out.size(1)),
           .k = static_cast<int>(piece.a.size(1)),
-          .a = view_of(piece.a, DType::kBits),
-          .b = view_of(piece.b, DType::kBits),
-          .out = view_of(piece.out, DType::kInt32),
-          .c = view_of(piece.c, DType::kInt32)};
+          .a = lower_matrix(piece.a, DType::kBits),
+          .b = lower_matrix(piece.b, DType::kBits),
+          .out = lower_matrix(piece.out, DType::kInt32),
+          .c = lower_matrix(piece.c, DType::kInt32)};
 }
 
 int64_t rows_of(const Piece& piece) { return piece.out.size(0) + piece.out.size(1); }

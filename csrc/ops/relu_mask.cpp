@@ -44,11 +44,6 @@ TensorPair linear_with_mask(const Tensor& input, const Tensor& weight, const Opt
   return {call.out, mask};
 }
 
-Tensor dense_and_aligned(const Tensor& tensor) {
-  const bool is_aligned = reinterpret_cast<uintptr_t>(tensor.const_data_ptr()) % kChunkBytes == 0;
-  return tensor.is_contiguous() && is_aligned ? tensor : tensor.clone(at::MemoryFormat::Contiguous);
-}
-
 Tensor dense_rows(const Tensor& tensor) {
   return dense_and_aligned(tensor.dim() == 2 ? tensor : tensor.reshape({-1, tensor.size(-1)}));
 }
@@ -56,8 +51,7 @@ Tensor dense_rows(const Tensor& tensor) {
 // The operands' addresses stand in for those of the results.
 Problem gated_problem(const Tensor& grad, const Tensor& mask, const Tensor& input) {
   const auto view = [](const Tensor& tensor) {
-    return TensorView{const_cast<void*>(tensor.const_data_ptr()), tensor.size(1), 1, 0, 0,
-                      lower_dtype(tensor.scalar_type())};
+    return lower_matrix(tensor, lower_dtype(tensor.scalar_type()));
   };
   const int tokens = c10::checked_convert<int>(grad.size(0), "rows");
   const int outputs = c10::checked_convert<int>(grad.size(1), "columns");

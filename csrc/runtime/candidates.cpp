@@ -5,6 +5,7 @@
 
 #include "cutlass_ext/gemm/direct/params.h"
 #include "cutlass_ext/gemm/shallow/params.h"
+#include "cutlass_ext/gemm/streaming/params.h"
 #include "cutlass_ext/gemm/thin/params.h"
 #include "cutlass_ext/gemm/tiled/params.h"
 #include "runtime/cost_model.h"
@@ -54,7 +55,7 @@ OperandPlan plan_operand(const Operand& operand, bool is_b, const Problem& probl
     plan = {repeats_along_k ? Major::kRows : Major::kDepth, Repack::kStrided};
   } else if (reads_any_major || major == Major::kDepth) {
     // A line of float64 can be longer than the warp that would shift it into place.
-    if (!shape.is_hopper() && shape.element_bytes() < 8) return {*major};
+    if (shape.schedule == Schedule::kTiled && shape.element_bytes() < 8) return {*major};
     plan = {*major, Repack::kMisaligned};
   } else {
     plan = {Major::kDepth, Repack::kNotDepthMajor};
@@ -81,6 +82,8 @@ void Enumerator::add_kernel(int kernel) {
   plan_.kernel = kernel;
   plan_.transposed = transposed_;
   if (!runs_on(shape(), device_) || shape().is_gated() != bool{problem_.gate.mask}) return;
+  if (problem_.widens_b() || shape().is_widening() != problem_.widens_a()) return;
+  if (shape().is_truncating() && !problem_.may_truncate_sums) return;
   if (problem_.relu_mask && !shape().writes_masks()) return;
   if ((problem_.relu_mask || problem_.gate.mask) && transposed_) return;
   if (shape().schedule == Schedule::kThin) return add_thin();
@@ -88,11 +91,12 @@ void Enumerator::add_kernel(int kernel) {
   if (shape().schedule == Schedule::kDirect) return add_direct();
   if (problem_.k == 0) return;
   if (shape().schedule == Schedule::kTiled) return add_tiled();
+  if (shape().schedule == Schedule::kStreaming) return add_streaming();
 
-  // Only float32 and TF32 treat their operands differently enough to gain from writing across the
-  // grain.
+  // Only float32, TF32 and quantised weights treat their operands differently enough to gain from
+  // writing across the grain.
   const bool writes_across = problem_.out.row_stride == 1 && problem_.out.column_stride > 1;
-  if (shape().splits_float32() || !writes_across ||
+  if (shape().splits_float32() || shape().is_widening() || !writes_across ||
       (shape().transposes_a_in_registers() && problem_.operand_a().major() == Major::kRows))
     add_hopper();
 }
@@ -177,39 +181,46 @@ void Enumerator::add_tiled_stages() {
 }
 
 void Enumerator::add_direct() {
-  cover({});
   plan_.a.major = problem_.operand_a().major().value_or(Major::kDepth);
   plan_.b.major = problem_.operand_b().major().value_or(Major::kDepth);
+  add_teams(direct::Stage::of(shape(), plan_.a.major, plan_.b.major).bytes, kResidentDirectWarps);
+}
+
+void Enumerator::add_streaming() {
+  if (problem_.k % streaming::kDepthMultiple == 0 && plan_operands())
+    add_teams(0, streaming::resident_warps(shape()));
+}
+
+void Enumerator::add_teams(int stage_bytes, int resident_warps) {
+  cover({});
   const int tiles = static_cast<int>(plan_.grid.tiles());
   const int k_blocks = plan_.grid.k_blocks;
   const int band = band_rows(device_.sms * direct::kMaxWarps);
   for (int team = 1; team <= direct::kMaxWarps && team < 2 * std::max(k_blocks, 1); team *= 2) {
     plan_.team_size = team;
     plan_.order = {band, tiles, 1, 1};
-    add_direct_block();
+    add_team_block(stage_bytes, resident_warps);
     if (!can_split() || team < direct::kMaxWarps / 2) continue;
     for (const int warps_per_sm : {4, 8, 16}) {
       const int splits =
           std::min(device_.sms * warps_per_sm / team / tiles, ceil_div(k_blocks, team));
       if (splits <= plan_.order.splits) continue;
       plan_.order = {band, 0, splits, 1};
-      add_direct_block();
+      add_team_block(stage_bytes, resident_warps);
     }
   }
 }
 
-void Enumerator::add_direct_block() {
-  const int stage_bytes = direct::Stage::of(shape(), plan_.a.major, plan_.b.major).bytes;
+void Enumerator::add_team_block(int stage_bytes, int resident_warps) {
   plan_.stages = plan_.grid.k_blocks > plan_.order.splits * plan_.team_size ? 2 : 1;
-
-  const int lone_warps = plan_.items() > int64_t{device_.sms} * kResidentDirectWarps ? 4 : 1;
+  const int lone_warps = plan_.items() > int64_t{device_.sms} * resident_warps ? 4 : 1;
   plan_.warps = plan_.team_size > 1 ? plan_.team_size : lone_warps;
   plan_.blocks = static_cast<int>(ceil_div(plan_.items() * plan_.team_size, plan_.warps));
   plan_.shared_bytes =
       plan_.warps * direct::Teams::bytes_per_warp(shape(), plan_.stages * stage_bytes);
   plan_.blocks_per_sm =
       std::min(device_.shared_bytes_per_sm / (plan_.shared_bytes + kReservedSharedBytes),
-               kResidentDirectWarps / plan_.warps);
+               resident_warps / plan_.warps);
   if (plan_.blocks_per_sm > 0) emit();
 }
 
@@ -270,6 +281,13 @@ void for_each_candidate(const Problem& problem, const Device& device,
       if (kernels::kTable.at(kernel).arithmetic == arithmetic) enumerator.add_kernel(kernel);
     }
   }
+  if (!problem.widens_b()) return;
+  const Widening widening(problem, nullptr);
+  for_each_candidate(widening.problem, device, [&](Plan plan) {
+    plan.widened_bytes = round_up(widening.packing.bytes(), kScratchAlignment);
+    plan.estimated_us += widening_pass_us(plan.widened_bytes, device);
+    visit(plan);
+  });
 }
 
 }  // namespace cutlass_ext::runtime

@@ -35,7 +35,9 @@ class Enumerator {
   void add_tiled();
   void add_tiled_stages();
   void add_direct();
-  void add_direct_block();
+  void add_streaming();
+  void add_teams(int stage_bytes, int resident_warps);
+  void add_team_block(int stage_bytes, int resident_warps);
   void add_shallow();
   void add_thin();
 

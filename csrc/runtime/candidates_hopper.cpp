@@ -19,6 +19,8 @@ constexpr ClusterShape kClusters[] = {{1, 1, 1}, {2, 1, 1}, {1, 2, 1}, {2, 2, 1}
                                       {1, 2, 2}, {2, 1, 4}, {1, 2, 4}};
 
 bool can_store_by_tma(const Problem& problem) {
+  if (problem.widens_a())
+    return size_of(problem.out.dtype) == 2 && can_store_by_tma(problem.transposed());
   const auto is_aligned = [&](const TensorView& view) {
     return !view || Operand{view, problem.m, problem.n}.is_aligned(Major::kDepth);
   };
@@ -38,10 +40,16 @@ bool can_gate(const Problem& problem, const Plan& plan) {
          !plan.is_shallow(problem) && problem.m <= kMaxExtent / 2;
 }
 
+bool can_widen(const Problem& problem, const Plan& plan) {
+  const Operand groups{problem.groups, problem.m, ceil_div(problem.k, kGroupDepth)};
+  return !plan.is_shallow(problem) && (!problem.groups || groups.is_aligned(Major::kRows));
+}
+
 }  // namespace
 
 void Enumerator::add_hopper() {
   if (!plan_operands() || (shape().is_gated() && !can_gate(problem_, plan_))) return;
+  if (shape().is_widening() && !can_widen(problem_, plan_)) return;
   plan_.b_stage = hopper::StageLayout::of_b(shape(), plan_.b.major);
 
   if (shape().reads_planes()) plan_.repair_flag_bytes = RepairFlags::bytes_for(problem_);
@@ -50,7 +58,7 @@ void Enumerator::add_hopper() {
   plan_.store = has_tma ? Store::kTma : Store::kPanels;
   add_hopper_clusters();
   if ((has_tma && !splits_sectors(problem_)) || !EpilogueParams(problem_).is_light ||
-      shape().is_gated() || problem_.relu_mask)
+      shape().is_gated() || shape().is_widening() || problem_.relu_mask)
     return;
   plan_.store = Store::kStream;
   add_hopper_clusters();
@@ -65,7 +73,7 @@ void Enumerator::add_hopper() {
 void Enumerator::add_hopper_clusters() {
   for (const ClusterShape& cluster : kClusters) {
     cover(cluster);
-    plan_.a_stage = hopper::StageLayout::of_a(shape(), plan_.a.major, problem_.m, cluster.n);
+    plan_.a_stage = hopper::StageLayout::of_a(shape(), plan_.a.major, problem_, cluster.n);
     if (problem_.m <= (cluster.m - 1) * shape().tile_m ||
         problem_.n <= (cluster.n - 1) * shape().tile_n || !plan_.a_stage.divides_among(cluster.n) ||
         !plan_.b_stage.divides_among(cluster.m) ||
@@ -75,8 +83,7 @@ void Enumerator::add_hopper_clusters() {
       continue;
     }
     for (int blocks = 1;
-         blocks <= (shape().schedule == Schedule::kSolo ? device_.hopper_blocks_per_sm : 1);
-         ++blocks) {
+         blocks <= (shape().shares_multiprocessor() ? device_.hopper_blocks_per_sm : 1); ++blocks) {
       plan_.blocks_per_sm = blocks;
       add_hopper_splits();
     }
@@ -141,9 +148,9 @@ void Enumerator::add_hopper_buffers() {
           ? row_stream_bytes(shape().tile_n, result_bytes)
           : kFragmentRows * std::min(kLineBytes, shape().fragment_columns() * result_bytes);
   const auto layout = [&](int panels) {
-    return hopper::SharedLayout::of(shape(), plan_.a_stage, plan_.b_stage, panel_bytes, panels,
-                                    plan_.cluster.k > 1, useful_stages,
-                                    device_.shared_budget(plan_.blocks_per_sm));
+    return hopper::SharedLayout::of(
+        shape(), plan_.a_stage, plan_.b_stage, plan_.side_bytes(problem_), panel_bytes, panels,
+        plan_.cluster.k > 1, useful_stages, device_.shared_budget(plan_.blocks_per_sm));
   };
   const int warp_result_bytes =
       shape().tile_m * shape().tile_n * result_bytes / (4 * shape().warpgroups_per_tile());

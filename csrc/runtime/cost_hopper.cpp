@@ -317,8 +317,9 @@ class Estimate {
   double energy_cycles() const {
     const double tiles =
         static_cast<double>(plan_.grid.tiles()) * plan_.cluster.tiles() / device_.sms;
-    const double tensor =
-        shape_.arithmetic == Arithmetic::kInt8 ? kInt8TensorEnergy : kTensorEnergy;
+    const double tensor = shape_.arithmetic == Arithmetic::kInt8 || shape_.is_truncating()
+                              ? kInt8TensorEnergy
+                              : kTensorEnergy;
     const double stage =
         tensor * slabs() * slab_cycles() + kLoadEnergyPerByte * (a_.l2_bytes + b_.l2_bytes);
     const double result = kResultEnergyPerByte * shape_.tile_m * shape_.tile_n * result_size();

@@ -72,8 +72,11 @@ double kernel_us(const Problem& problem, const Plan& plan, const Device& device)
       return direct_kernel_us(problem, plan, device);
     case Schedule::kTiled:
       return tiled_kernel_us(problem, plan, device);
+    case Schedule::kStreaming:
+      return streaming_kernel_us(problem, plan, device);
     default:
-      return hopper_kernel_us(problem, plan, device);
+      return (plan.shape().is_widening() ? hopper_widening_us : hopper_kernel_us)(problem, plan,
+                                                                                  device);
   }
 }
 

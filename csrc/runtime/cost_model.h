@@ -21,6 +21,11 @@ double tiled_kernel_us(const Problem& problem, const Plan& plan, const Device& d
 double direct_kernel_us(const Problem& problem, const Plan& plan, const Device& device);
 double shallow_kernel_us(const Problem& problem, const Plan& plan, const Device& device);
 double thin_kernel_us(const Problem& problem, const Plan& plan, const Device& device);
+double streaming_kernel_us(const Problem& problem, const Plan& plan, const Device& device);
+double hopper_widening_us(const Problem& problem, const Plan& plan, const Device& device);
+
+// The launch that makes a Widening's copy.
+double widening_pass_us(int64_t copy_bytes, const Device& device);
 
 // Reading the operands and writing the result once.
 double memory_us(const Problem& problem, const Plan& plan, const Device& device);

@@ -40,8 +40,10 @@ std::string describe(const Plan& plan, size_t pieces) {
   const char* separator = "";
   for (const bool is_a : {true, false}) {
     const Repack repack = (is_a != plan.transposed ? plan.a : plan.b).repack;
-    if (repack == Repack::kNo) continue;
-    json << separator << (is_a ? R"("a": ")" : R"("b": ")") << reason(repack) << '"';
+    const bool is_widened = !is_a && plan.widened_bytes > 0;
+    if (repack == Repack::kNo && !is_widened) continue;
+    json << separator << (is_a ? R"("a": ")" : R"("b": ")")
+         << (is_widened ? "the weights are widened to 16 bits" : reason(repack)) << '"';
     separator = ", ";
   }
   json << R"(}, "scratch_bytes": )" << plan.scratch_bytes() << R"(, "estimated_us": )"

@@ -53,9 +53,9 @@ void gemm(const Problem& original, const Context& context, std::optional<int64_t
   if (const Plan* known = plans.find(signature)) return run(*known);
 
   const std::vector<Piece> pieces = plan(problem, available(context));
-  if ((problem.relu_mask || problem.gate.mask) &&
-      (pieces.size() > 1 || pieces.front().plan.blocks == 0)) {
-    throw std::runtime_error("cutlass_ext has no kernel for this product with a mask");
+  if (((problem.relu_mask || problem.gate.mask) && pieces.size() > 1) ||
+      std::ranges::any_of(pieces, [](const Piece& piece) { return piece.plan.blocks == 0; })) {
+    throw std::runtime_error("cutlass_ext has no kernel for this product within its scratch limit");
   }
   if (pieces.size() == 1) plans.remember(signature, pieces.front().plan);
   int64_t bytes = 0;

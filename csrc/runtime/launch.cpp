@@ -5,6 +5,7 @@
 
 #include "cutlass_ext/gemm/direct/params.h"
 #include "cutlass_ext/gemm/shallow/params.h"
+#include "cutlass_ext/gemm/streaming/params.h"
 #include "cutlass_ext/gemm/thin/params.h"
 #include "cutlass_ext/gemm/tiled/params.h"
 #include "kernels/entries.h"
@@ -42,6 +43,12 @@ MappedTensor locate(const Operand& operand, const OperandPlan& plan, const Probl
   return tensor;
 }
 
+void launch_repack(repack::Params params, DType dtype, const Queue& queue) {
+  params.first_job_blocks = params.jobs[0].blocks();
+  if (const int blocks = params.first_job_blocks + params.jobs[1].blocks(); blocks > 0)
+    queue.launch(kernels::repack_entry(size_of(dtype)), {dim3(blocks), repack::kThreads}, &params);
+}
+
 // Makes the copies that the plan asks for.
 std::array<MappedTensor, 2> repack_operands(const Launch& launch, char* scratch) {
   const auto& [problem, plan, epilogue, partials, queue] = launch;
@@ -49,11 +56,12 @@ std::array<MappedTensor, 2> repack_operands(const Launch& launch, char* scratch)
   const std::array operands{
       locate(problem.operand_a(), plan.a, problem, scratch, params.jobs[0]),
       locate(problem.operand_b(), plan.b, problem, scratch + plan.a.scratch_bytes, params.jobs[1])};
-  params.first_job_blocks = params.jobs[0].blocks();
-  if (const int blocks = params.first_job_blocks + params.jobs[1].blocks(); blocks > 0) {
-    queue.launch(kernels::repack_entry(plan.shape().element_bytes()),
-                 {dim3(blocks), repack::kThreads}, &params);
+  if (problem.widens_a()) {
+    // A launch takes one size of element.
+    launch_repack({{params.jobs[0]}}, problem.a.dtype, queue);
+    params.jobs[0] = {};
   }
+  launch_repack(params, problem.b.dtype, queue);
   return operands;
 }
 
@@ -71,7 +79,6 @@ void launch_tiled(const Launch& launch, const MappedTensor& a, const MappedTenso
                              copied(b, plan.b.major, problem.n),
                              problem.k,
                              plan.stages,
-
                              {plan.grid, plan.order},
                              partials,
                              epilogue};
@@ -98,6 +105,20 @@ void launch_direct(const Launch& launch) {
   params.teams = teams_of(plan.team_size, plan.shared_bytes / plan.warps);
   params.scheduler = {plan.grid, plan.order};
   params.partials = partials;
+  queue.launch(kernels::gemm_entry(plan.kernel), warps_shape(plan.blocks, plan.warps, params.teams),
+               &params);
+}
+
+void launch_streaming(const Launch& launch, const MappedTensor& a, const MappedTensor& b) {
+  const auto& [problem, plan, epilogue, partials, queue] = launch;
+  const streaming::Params params{a.view,
+                                 problem.groups,
+                                 b.view,
+                                 problem.k,
+                                 teams_of(plan.team_size, plan.shared_bytes / plan.warps),
+                                 {plan.grid, plan.order},
+                                 partials,
+                                 epilogue};
   queue.launch(kernels::gemm_entry(plan.kernel), warps_shape(plan.blocks, plan.warps, params.teams),
                &params);
 }
@@ -170,6 +191,13 @@ void launch_repair(const Launch& launch) {
 }  // namespace
 
 void launch(const Problem& problem, const Plan& plan, char* scratch, const Queue& queue) {
+  if (problem.widens_b() && !plan.shape().is_widening()) {
+    const auto [packing, widened] = Widening(problem, scratch);
+    launch_widen({problem.operand_b().lines(packing.major), packing.lines, packing.length,
+                  packing.outer_batches, packing.inner_batches},
+                 problem.groups.transposed(), packing.packed(scratch), queue);
+    return launch(widened, plan, scratch + plan.widened_bytes, queue);
+  }
   const Problem oriented = plan.transposed ? problem.transposed() : problem;
   char* partials = scratch + plan.a.scratch_bytes + plan.b.scratch_bytes;
   EpilogueParams epilogue(oriented);
@@ -185,7 +213,9 @@ void launch(const Problem& problem, const Plan& plan, char* scratch, const Queue
     launch_direct(launch);
   } else {
     const auto [a, b] = repack_operands(launch, scratch);
-    (plan.shape().is_hopper() ? launch_hopper : launch_tiled)(launch, a, b);
+    (plan.shape().is_hopper()     ? launch_hopper
+     : plan.shape().is_widening() ? launch_streaming
+                                  : launch_tiled)(launch, a, b);
   }
   if (plan.order.splits > 1) launch_reduction(launch);
   if (plan.repair_flag_bytes > 0) launch_repair(launch);

@@ -22,6 +22,10 @@ struct Launch {
 // `a` and `b` are the operands' lines where the kernel reads them.
 void launch_hopper(const Launch& launch, const MappedTensor& a, const MappedTensor& b);
 
+// Writes the lines of integer weights to `copy` as 16-bit floats. `scales` may be absent.
+void launch_widen(const MappedTensor& weights, const TensorView& scales, const TensorView& copy,
+                  const Queue& queue);
+
 // Adds up the rows of a contiguous float32 [rows, columns] matrix.
 void launch_column_sums(const void* matrix, int rows, int columns, void* sums, DType sum_dtype,
                         const Queue& queue);

@@ -64,7 +64,8 @@ class OperandEncoder {
     }
     operand_.early_k_blocks = plan_.starts_early(device.sms) ? kEarlyKBlocks : 0;
     if (is_read_once && plan_.bridges_gap(device.sms)) {
-      const double bytes = (1.0 * problem_.m + problem_.n) * problem_.k *
+      const double bytes = (1.0 * problem_.m + problem_.n) *
+                           (is_a_ ? problem_.operand_a() : problem_.operand_b()).depth *
                            static_cast<double>(problem_.batches()) * element_bytes();
       const double early_bytes = std::clamp(bytes / 4, kFewestEarlyUs * device.memory_bytes_per_us,
                                             kMostEarlyUs * device.memory_bytes_per_us);
@@ -77,7 +78,8 @@ class OperandEncoder {
     if (operand_.stage.major == Major::kDepth) {
       const bool is_sliced = rows == tile_rows_;
       add_map(last_map, is_sliced ? operand_.slice_lines : rows, operand_.depth);
-      return {1, last_map, rows * operand_.depth * element_bytes(), is_sliced};
+      const int count = operand_.stage.boxes;
+      return {count, last_map, count * rows * operand_.depth * element_bytes(), is_sliced};
     }
     const int line = operand_.stage.line_elements;
     const int count = ceil_div(rows, line);
@@ -91,7 +93,7 @@ class OperandEncoder {
   void add_map(int index, int lines, int width) {
     if ((operand_.used_maps >> index & 1) != 0) return;
     operand_.used_maps |= 1 << index;
-    maps_[index] = make_tensor_map(tensor_, {lines, width, kLineBytes},
+    maps_[index] = make_tensor_map(tensor_, {lines, width, operand_.stage.line_bytes},
                                    plan_.shape().arithmetic == Arithmetic::kTf32);
   }
 
@@ -116,9 +118,14 @@ void encode(const Launch& launch, const MappedTensor& a, const MappedTensor& b,
   for (const int output : {EpilogueParams::kPreactivation, EpilogueParams::kResult}) {
     const TensorView& view = epilogue.outputs[output];
     if (plan.store != Store::kTma || !view) continue;
-    params.output_maps[output] =
-        make_tensor_map({view, problem.m, problem.n, problem.outer_batches, problem.inner_batches},
-                        {kFragmentRows, panel_row_bytes / size_of(view.dtype), panel_row_bytes});
+    MappedTensor result{view, problem.m, problem.n, problem.outer_batches, problem.inner_batches};
+    Box panel{kFragmentRows, panel_row_bytes / size_of(view.dtype), panel_row_bytes};
+    if (plan.shape().is_widening()) {
+      result = {view.transposed(), problem.n, problem.m, problem.outer_batches,
+                problem.inner_batches};
+      panel = {panel.columns, kFragmentRows, kFragmentRows * size_of(view.dtype)};
+    }
+    params.output_maps[output] = make_tensor_map(result, panel);
   }
   params.cluster = plan.cluster;
   params.shared = plan.shared;
@@ -146,6 +153,25 @@ void enqueue(const Launch& launch, const void* params) {
                       params);
 }
 
+// `words` has a line for each stage, or group, of K.
+void encode_side(const Launch& launch, const MappedTensor& words, hopper::SideParams& params) {
+  params.side_offset = launch.plan.a_stage.bytes() + launch.plan.b_stage.bytes();
+  params.side_bytes = launch.plan.side_bytes(launch.problem);
+  params.side_map =
+      make_tensor_map(words, {1, params.side_bytes / size_of(words.view.dtype), kChunkBytes});
+}
+
+void launch_widening(const Launch& launch, const MappedTensor& a, const MappedTensor& b) {
+  const Problem& problem = launch.problem;
+  hopper::SideParams params{};
+  encode(launch, a, b, params);
+  if (problem.groups)
+    encode_side(launch,
+                {problem.groups.transposed(), ceil_div(problem.k, kGroupDepth), problem.m, 1, 1},
+                params);
+  enqueue(launch, &params);
+}
+
 void launch_gated(const Launch& launch, const MappedTensor& a, const MappedTensor& b) {
   const auto& [problem, plan, epilogue, partials, queue] = launch;
   const Gate& gate = problem.gate;
@@ -153,10 +179,10 @@ void launch_gated(const Launch& launch, const MappedTensor& a, const MappedTenso
   encode(launch, a, b, params);
   params.gate = gate;
   const int mask_words = gate.mask.blocks_across * (ReluMask::kBlockBytes / size_of(DType::kInt32));
-  params.mask_map = make_tensor_map(
+  encode_side(
+      launch,
       {{gate.mask.data, mask_words, 1, 0, 0, DType::kInt32}, plan.grid.k_blocks, mask_words, 1, 1},
-      {1, plan.shape().tile_m * ReluMask::kBlockRows / 32, kChunkBytes});
-  params.mask_offset = plan.a_stage.bytes() + plan.b_stage.bytes();
+      params);
   params.k = problem.k;
   void* pieces = static_cast<char*>(partials) + plan.partial_bytes();
   if (plan.row_sum_bytes > 0) params.gate.row_sums = {pieces, 1, problem.m};
@@ -171,6 +197,7 @@ void launch_gated(const Launch& launch, const MappedTensor& a, const MappedTenso
 
 void launch_hopper(const Launch& launch, const MappedTensor& a, const MappedTensor& b) {
   if (launch.plan.shape().is_gated()) return launch_gated(launch, a, b);
+  if (launch.plan.shape().is_widening()) return launch_widening(launch, a, b);
   hopper::Params params{};
   encode(launch, a, b, params);
   enqueue(launch, &params);

@@ -26,10 +26,25 @@ struct OperandPlan {
   }
 };
 
+// The copy that lets a 16-bit kernel take integer weights.
+struct Widening {
+  repack::Packing packing;
+  Problem problem;  // With the copy as `b`.
+
+  Widening(const Problem& original, void* copy) : problem(original) {
+    const Major major = original.operand_b().major().value_or(Major::kDepth);
+    problem.b.dtype = problem.a.dtype;
+    packing = {problem.operand_b(), major, false, problem.outer_batches, problem.inner_batches};
+    problem.b = major == Major::kDepth ? packing.packed(copy).transposed() : packing.packed(copy);
+    problem.groups = {};
+  }
+};
+
 // Everything but `transposed` describes the problem as the kernel sees it.
 struct Plan {
   int kernel = 0;  // Its place in the table.
   bool transposed = false;
+  int64_t widened_bytes = 0;
   OperandPlan a;
   OperandPlan b;
   TileGrid grid;
@@ -63,7 +78,8 @@ struct Plan {
   bool is_shallow(const Problem& problem) const { return problem.k < shape().tile_k(); }
 
   bool finishes_lightly(const EpilogueParams& epilogue) const {
-    return epilogue.is_light && store != Store::kPanels && cluster.k == 1;
+    return epilogue.is_light && store != Store::kPanels &&
+           (cluster.k == 1 || shape().is_widening());
   }
 
   int column_step() const { return shape().tile_n - overlap; }
@@ -82,9 +98,17 @@ struct Plan {
     return split_tiles() * order.splits * cluster.tiles() * shape().tile_sum_bytes();
   }
 
-  // Scratch holds the copies of a and b, the partial sums, and the repair flags or row sums.
+  // What a stage holds beside the operands: a bit for each element of `a`, or a word for each row.
+  int side_bytes(const Problem& problem) const {
+    if (shape().is_gated()) return shape().tile_m * shape().tile_k() / 8;
+    return problem.groups ? shape().tile_m * size_of(problem.groups.dtype) : 0;
+  }
+
+  // Scratch holds the widened weights, the copies of a and b, the partial sums, and the repair
+  // flags or row sums.
   int64_t scratch_bytes() const {
-    return a.scratch_bytes + b.scratch_bytes + partial_bytes() + repair_flag_bytes + row_sum_bytes;
+    return widened_bytes + a.scratch_bytes + b.scratch_bytes + partial_bytes() + repair_flag_bytes +
+           row_sum_bytes;
   }
 };
 

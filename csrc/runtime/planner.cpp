@@ -21,10 +21,10 @@ using Extent = int Problem::*;
 constexpr std::array<Extent, 4> kExtents{&Problem::outer_batches, &Problem::inner_batches,
                                          &Problem::m, &Problem::n};
 
-// The direct kernel needs no scratch, so there is a plan for any problem without a mask.
+// The direct kernel needs no scratch, so only a mask or weights to widen can leave no plan. The
+// result then has no blocks.
 Plan cheapest(const Problem& problem, const Device& device, int64_t scratch_limit) {
-  Plan best;
-
+  Plan best{.estimated_us = std::numeric_limits<double>::infinity()};
   for_each_candidate(problem, device, [&](const Plan& plan) {
     const bool is_better = best.blocks == 0 || plan.estimated_us < best.estimated_us;
     if (is_better && plan.scratch_bytes() <= scratch_limit) best = plan;
@@ -42,6 +42,7 @@ std::array<Problem, 2> halve(const Problem& problem, Extent extent) {
   halves[1].*extent = whole - cut;
   halves[1].a = problem.a.starting_at(batch, along(&Problem::m), 0);
   halves[1].b = problem.b.starting_at(batch, 0, along(&Problem::n));
+  halves[1].groups = problem.groups.starting_at(batch, 0, along(&Problem::n));
   for (auto view : Problem::kResultShaped) {
     halves[1].*view = (problem.*view).starting_at(batch, along(&Problem::m), along(&Problem::n));
   }

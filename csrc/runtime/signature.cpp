@@ -32,12 +32,15 @@ Signature::Signature(const Problem& problem, const Context& context)
              problem.outer_batches,
              problem.inner_batches,
              context.reserved_sms,
-             bytes_of(context.device, problem.tf32, problem.activation, problem.alpha == 0,
-                      problem.alpha == 1, problem.beta == 0, static_cast<float>(problem.beta) == 1),
+             bytes_of(context.device, problem.tf32, problem.may_truncate_sums, problem.activation,
+                      problem.alpha == 0, problem.alpha == 1, problem.beta == 0,
+                      static_cast<float>(problem.beta) == 1),
              bytes_of(form_of(problem.c), form_of(problem.bias), form_of(problem.scale_a),
                       form_of(problem.scale_b), bool{problem.relu_mask}, bool{problem.gate.mask},
                       misalignment(problem.gate.gated_a), bool{problem.gate.row_sums}),
-             problem.gate.gated_a.column_stride} {
+             problem.gate.gated_a.column_stride,
+             problem.groups.row_stride,
+             misalignment(problem.groups)} {
   auto* end = words_.end();
   for (const TensorView* view : {&problem.a, &problem.b, &problem.out, &problem.preactivation}) {
     const std::array words{view->row_stride, view->column_stride, view->outer_stride,

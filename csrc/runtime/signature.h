@@ -19,7 +19,7 @@ class Signature {
   };
 
  private:
-  std::array<int64_t, 29> words_;
+  std::array<int64_t, 31> words_;
 };
 
 // Planning takes longer than a launch, so each thread remembers its decisions.

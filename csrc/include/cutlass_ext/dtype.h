@@ -6,6 +6,7 @@
 namespace cutlass_ext {
 
 // An element of kBits is a byte. The product of two counts the bits that are set in both.
+// So is one of kInt4: two unsigned values that are neighbours along K, the low nibble first.
 enum class DType : uint8_t {
   kFloat16,
   kBFloat16,
@@ -15,7 +16,8 @@ enum class DType : uint8_t {
   kE4M3,
   kE5M2,
   kFloat64,
-  kBits
+  kBits,
+  kInt4
 };
 
 CUTLASS_EXT_HOST_DEVICE constexpr int size_of(DType dtype) {

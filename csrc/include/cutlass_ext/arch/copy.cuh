@@ -67,13 +67,17 @@ inline constexpr bool kHasStoreMatrices = true;
 inline constexpr bool kHasStoreMatrices = false;
 #endif
 
+inline constexpr char kTransposed[] = ".trans";
+inline constexpr char kAsStored[] = "";
+
 // Stores four 8 x 8 matrices of 16-bit elements. Lane i gives the address of their i-th row.
+template <bool kTransposes = false>
 CUTLASS_EXT_DEVICE void store_matrices(void* row, uint32_t m0, uint32_t m1, uint32_t m2,
                                        uint32_t m3) {
-  asm volatile(
-      "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(row)),
-      "r"(m0), "r"(m1), "r"(m2), "r"(m3)
-      : "memory");
+  asm volatile("stmatrix.sync.aligned.m8n8.x4%5.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                   shared_address(row)),
+               "r"(m0), "r"(m1), "r"(m2), "r"(m3), "C"(kTransposes ? kTransposed : kAsStored)
+               : "memory");
 }
 
 // Of an 8 x 8 matrix of 16-bit elements, of which each lane holds two.
@@ -81,9 +85,6 @@ CUTLASS_EXT_DEVICE uint32_t transposed_matrix(uint32_t pair) {
   asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(pair));
   return pair;
 }
-
-inline constexpr char kTransposed[] = ".trans";
-inline constexpr char kAsStored[] = "";
 
 // The reverse of store_matrices. With `kTransposes` each matrix arrives transposed.
 template <bool kTransposes>

@@ -55,8 +55,7 @@ __global__ void __launch_bounds__(tiled::kThreads, tiled::kBlocksPerSm<Config>)
   char* const shared = arch::held_in_register(functor_gemm_shared);
   auto* const sums = reinterpret_cast<typename Config::Sum*>(shared);
   const auto origin_of = [&](int tile) {
-    const TileCoord coord = params.scheduler.coord(tile);
-    return Origin{{}, coord.row * Config::kTileM, coord.column * Config::kTileN};
+    return Origin::of(params.scheduler.coord(tile), Config::kTileM, Config::kTileN);
   };
   const int tile = static_cast<int>(blockIdx.x);
 

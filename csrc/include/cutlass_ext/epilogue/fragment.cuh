@@ -3,7 +3,7 @@
 
 #include "cutlass_ext/arch/sync.cuh"
 #include "cutlass_ext/gemm/kernel_shape.h"
-#include "cutlass_ext/layout/tensor_view.h"
+#include "cutlass_ext/gemm/tile_scheduler.h"
 
 namespace cutlass_ext {
 
@@ -12,6 +12,10 @@ struct Origin {
   BatchCoord batch;
   int row;
   int column;
+
+  static CUTLASS_EXT_DEVICE Origin of(const TileCoord& tile, int tile_m, int tile_n) {
+    return {tile.batch, tile.row * tile_m, tile.column * tile_n};
+  }
 
   CUTLASS_EXT_DEVICE Origin shifted(int rows, int columns) const {
     return {batch, row + rows, column + columns};

@@ -41,12 +41,16 @@ class ColumnValues {
   float values_[kCount];
 };
 
+CUTLASS_EXT_DEVICE float floor_of(const EpilogueParams& params) {
+  return params.activation == Activation::kRelu ? 0 : -INFINITY;
+}
+
 // Turns sums into activation(sum * scales + bias), where the activation is at most ReLU.
 template <class Config, int kColumns>
 class AffineMap {
  public:
   CUTLASS_EXT_DEVICE AffineMap(const EpilogueParams& params, Origin origin)
-      : floor_(params.activation == Activation::kRelu ? 0 : -INFINITY) {
+      : floor_(floor_of(params)) {
     const AffineTerms& terms = params.affine;
     float row_scales[2] = {1, 1};
     if constexpr (kHasScales) {
@@ -92,6 +96,42 @@ class AffineMap {
   float row_factors_[2];
   ColumnValues<kColumns> column_scales_;
   ColumnValues<kColumns> bias_;
+};
+
+// The same where every term is constant along the rows, as in a transposed layer. The four lanes of
+// a pair of rows hold their two scales and two biases, so it takes one register until it is used.
+template <class Config>
+class RowAffineMap {
+ public:
+  CUTLASS_EXT_DEVICE RowAffineMap(const EpilogueParams& params, Origin origin) : params_(params) {
+    const int row = min(origin.row + lane_row() + arch::lane_index() % 2 * 8, params.m - 1);
+    const bool holds_scale = arch::lane_index() % 4 < 2;
+    const TensorView& view = holds_scale ? params.affine.row_scale : params.affine.bias;
+    value_ = holds_scale ? 1 : 0;
+    Config::Floats::visit(view.dtype, [&]<class T>(T) {
+      if (view) value_ = static_cast<float>(*view.at<const T>(origin.batch, row, 0));
+    });
+  }
+
+  template <int kWidth>
+  CUTLASS_EXT_DEVICE Fragment<float, kWidth> operator()(Fragment<float, kWidth> sums,
+                                                        int /*first_column*/) const {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const float factor = params_.alpha.real * __shfl_sync(~0U, value_, half, 4);
+      const float bias = __shfl_sync(~0U, value_, 2 + half, 4);
+#pragma unroll
+      for (int i = 0; i < 2 * sums.kGroups; ++i) {
+        float& sum = sums.at(half, i / 2, i % 2);
+        sum = max_or_nan(fmaf(sum, factor, bias), floor_of(params_));
+      }
+    }
+    return sums;
+  }
+
+ private:
+  const EpilogueParams& params_;
+  float value_;
 };
 
 // Called by a whole warp whose writer has tensor maps, if params.is_light.

@@ -56,6 +56,23 @@ struct Panel {
     }
   }
 
+  // Gives each column a line of 16 elements instead.
+  CUTLASS_EXT_DEVICE void fill_transposed(const Fragment<float, kWidth>& fragment) const {
+    constexpr int kColumnBytes = kFragmentRows * kSize;
+    static_assert(kSize == 2);
+    const auto rounded = [&](int half, int group) {
+      return round_pair<Result>(fragment.at(half, group, 0), fragment.at(half, group, 1));
+    };
+    const int lane = arch::unhoistable(arch::lane_index());
+    char* own = data + swizzle<kColumnBytes>((lane % 8 + lane / 16 * 8) * kColumnBytes +
+                                             lane / 8 % 2 * kChunkBytes);
+#pragma unroll
+    for (int group = 0; group < fragment.kGroups; group += 2) {
+      arch::store_matrices<true>(own + 8 * group * kColumnBytes, rounded(0, group),
+                                 rounded(1, group), rounded(0, group + 1), rounded(1, group + 1));
+    }
+  }
+
   // Copies the first `rows` x `columns` elements to a view of any alignment and strides.
   CUTLASS_EXT_DEVICE void drain(const TensorView& view, Origin origin, int rows,
                                 int columns) const {

@@ -36,7 +36,8 @@ struct EpilogueTerm {
   bool is_regular = false;  // Constant along its rows, or readable in aligned pairs.
 };
 
-// The terms that the light epilogue takes. Only 8-bit operands may have the scales.
+// The terms that the light epilogue takes. Only 8-bit operands may have the scales. With widened
+// weights as `a`, every term has one value for each row.
 struct AffineTerms {
   TensorView row_scale;
   TensorView column_scale;
@@ -115,7 +116,8 @@ struct EpilogueParams {
         outputs, [&](const TensorView& view) { return !view || has_pairs(view); });
     is_identity = problem.alpha == 1 && term_count == 0 && activation == Activation::kNone &&
                   !problem.preactivation;
-    is_light = (problem.out.column_stride == 1 || n == 1) && problem.a.dtype != DType::kFloat64 &&
+    is_light = (problem.out.column_stride == 1 || n == 1 || problem.widens_a()) &&
+               problem.a.dtype != DType::kFloat64 &&
                (is_integer ? is_identity && problem.out.dtype == DType::kInt32
                            : find_affine_terms(problem));
   }
@@ -131,8 +133,10 @@ struct EpilogueParams {
       TensorView& place = is_scale ? scale : affine.bias;
       const bool is_allowed =
           is_scale ? size_of(problem.a.dtype) == 1 : terms[index].coefficient.real == 1;
-      if (place || !is_allowed || (view.row_stride != 0 && &place != &affine.row_scale))
-        return false;
+      const bool has_its_shape =
+          &place == &affine.row_scale ||
+          (problem.widens_a() ? !is_scale && view.column_stride == 0 : view.row_stride == 0);
+      if (place || !is_allowed || !has_its_shape) return false;
       place = view;
     }
     return activation <= Activation::kRelu && !problem.preactivation;

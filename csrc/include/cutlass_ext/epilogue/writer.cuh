@@ -16,8 +16,8 @@ struct Unchanged {
 };
 
 // One warp's staging buffers, for panels of at most `kMaxWidth` columns. With `kHasTma`, aligned
-// results leave asynchronously.
-template <int kMaxWidth, bool kHasTma>
+// results leave asynchronously. With `kTransposes` those are 16-bit, and run down the rows.
+template <int kMaxWidth, bool kHasTma, bool kTransposes = false>
 class ResultWriter {
  public:
   // `maps` holds a tensor map for each output, or is null. With maps there are 2, 4 or 8 buffers.
@@ -29,7 +29,7 @@ class ResultWriter {
   CUTLASS_EXT_DEVICE void write(const Fragment<Value, kColumns>& fragment,
                                 const EpilogueParams& params, int output, Origin origin) {
     using Staged = Panel<Result, kMaxWidth>;
-    if constexpr (kHasTma) {
+    if constexpr (kHasTma && (!kTransposes || sizeof(Result) == 2)) {
       if (maps_ != nullptr) return send<Result>(fragment, params, output, origin);
     }
     const TensorView& view = params.outputs[output];
@@ -71,7 +71,12 @@ class ResultWriter {
 #pragma unroll
       for (int i = 0; i < count; ++i) {
         const int column = (first + i) * Staged::kWidth;
-        panel(i).fill(map(fragment.template columns_from<Staged::kWidth>(column), column));
+        const auto results = map(fragment.template columns_from<Staged::kWidth>(column), column);
+        if constexpr (kTransposes) {
+          panel(i).fill_transposed(results);
+        } else {
+          panel(i).fill(results);
+        }
       }
       cuda::ptx::fence_proxy_async(cuda::ptx::space_shared);
       __syncwarp();
@@ -80,7 +85,8 @@ class ResultWriter {
         for (int i = 0; i < count; ++i) {
           const int column = origin.column + (first + i) * Staged::kWidth;
           arch::tma_store(&maps_[output],
-                          {column, origin.row, origin.batch.inner, origin.batch.outer},
+                          {kTransposes ? origin.row : column, kTransposes ? column : origin.row,
+                           origin.batch.inner, origin.batch.outer},
                           panel(i).data);
         }
       }

@@ -107,6 +107,8 @@ struct KernelConfig : ArithmeticTypes<kArithmeticValue> {
   static constexpr bool kWritesMasks = kShape.writes_masks();
   static constexpr bool kIsGated = kShape.is_gated();
   static constexpr bool kIsSplitting = kShape.is_splitting();
+  static constexpr bool kIsWidening = kShape.is_widening();
+  static constexpr bool kSharesMultiprocessor = kShape.shares_multiprocessor();
   static constexpr int kHopperThreads = kShape.hopper_threads();
 };
 

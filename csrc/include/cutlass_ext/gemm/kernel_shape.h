@@ -1,7 +1,7 @@
 // What distinguishes one kernel from another, and the sizes that follow from it.
 #pragma once
 
-#include "cutlass_ext/layout/swizzle.h"
+#include "cutlass_ext/gemm/problem.h"
 
 namespace cutlass_ext {
 
@@ -21,17 +21,20 @@ enum class Schedule : uint8_t {
   kThin,         // Dot products on the CUDA cores, for a few columns.
   kShallow,      // For a short K: every warp multiplies straight from global memory.
   kDirect,       // Every warp loads and multiplies on its own, from any strides.
+  kStreaming,    // For a few columns: every warp widens weights straight from global memory.
   kTiled,        // A block's warps share the stages of one tile, at any alignment.
   kCooperative,  // Hopper: two warpgroups share each tile.
   kPingpong,     // Hopper: two warpgroups take turns, so one's epilogue hides behind the other.
   kSolo,         // Hopper: one warpgroup, in a block small enough to share a multiprocessor.
 };
 
-// What happens to the operands between shared memory and the tensor cores.
+// How a kernel departs from feeding its operands to the tensor cores as they are.
 enum class Feed : uint8_t {
   kPlain,
-  kGated,      // `a` passes through ReLU's derivative.
-  kSplitting,  // The kernel splits both float32 operands itself, and repairs its own sums.
+  kGated,       // `a` passes through ReLU's derivative.
+  kSplitting,   // The kernel splits both float32 operands itself, and repairs its own sums.
+  kWidening,    // `a` holds 8-bit or 4-bit weights, and the result is written transposed.
+  kTruncating,  // fp8 sums stay in the tensor cores.
 };
 
 inline constexpr int kWarpgroupThreads = 4 * kWarpSize;
@@ -57,6 +60,8 @@ struct KernelShape {
   constexpr bool is_hopper() const { return schedule > Schedule::kTiled; }
   constexpr bool is_gated() const { return feed == Feed::kGated; }
   constexpr bool is_splitting() const { return feed == Feed::kSplitting; }
+  constexpr bool is_widening() const { return feed == Feed::kWidening; }
+  constexpr bool is_truncating() const { return feed == Feed::kTruncating; }
 
   constexpr bool splits_float32() const {
     return is_hopper() && arithmetic == Arithmetic::kFloat32;
@@ -65,10 +70,13 @@ struct KernelShape {
   constexpr bool reads_planes() const { return splits_float32() && !is_splitting(); }
 
   // Whether the Hopper kernel adds each stage's sums to a second set.
-  constexpr bool promotes() const { return splits_float32() || arithmetic == Arithmetic::kFp8; }
+  constexpr bool promotes() const {
+    return splits_float32() || (arithmetic == Arithmetic::kFp8 && !is_truncating());
+  }
 
   constexpr bool writes_masks() const {
-    return is_hopper() && !is_gated() && element_bytes() == 2 && tile_n % kNarrowFragment == 0;
+    return is_hopper() && feed == Feed::kPlain && element_bytes() == 2 &&
+           tile_n % kNarrowFragment == 0;
   }
 
   constexpr int element_bytes() const {
@@ -89,7 +97,8 @@ struct KernelShape {
   // The hardware transposes only 16-bit elements. Wider ones can be picked out one by one, if they
   // come through registers.
   constexpr bool reads_any_major() const {
-    return element_bytes() > 1 && !(is_hopper() && arithmetic == Arithmetic::kTf32);
+    return element_bytes() > 1 && !is_widening() &&
+           !(is_hopper() && arithmetic == Arithmetic::kTf32);
   }
 
   // wgmma can take a TF32 `a` from registers too, though only two warpgroups hide the waits.
@@ -100,7 +109,11 @@ struct KernelShape {
   constexpr int sum_bytes() const {
     return arithmetic == Arithmetic::kInt8Wide || arithmetic == Arithmetic::kFloat64 ? 8 : 4;
   }
-  constexpr int tile_k() const { return kLineBytes / element_bytes(); }
+
+  // Narrow weights need more of K to make a line, but two boxes of a wide `b` would fill the ring.
+  constexpr int tile_k() const {
+    return is_widening() && tile_n <= 128 ? kGroupDepth : kLineBytes / element_bytes();
+  }
 
   // Partial sums are stored as whole fragments.
   constexpr int sum_rows() const { return round_up(tile_m, kFragmentRows); }
@@ -112,7 +125,8 @@ struct KernelShape {
     const bool half_results = element_bytes() == 2 || arithmetic == Arithmetic::kFp8;
     const bool has_spare_registers = tile_m * tile_n <= 128 * 128 * warpgroups_per_tile();
     // A gated stage is larger, so the panels must be smaller.
-    if (is_hopper() && half_results && has_spare_registers && !is_gated() && tile_n % 64 == 0)
+    if (is_hopper() && half_results && has_spare_registers && !is_gated() && !is_widening() &&
+        tile_n % 64 == 0)
       return 64;
     return tile_n < kNarrowFragment ? tile_n : kNarrowFragment;
   }
@@ -120,10 +134,15 @@ struct KernelShape {
   constexpr int consumer_warpgroups() const { return schedule == Schedule::kSolo ? 1 : 2; }
   constexpr int warpgroups_per_tile() const { return schedule == Schedule::kCooperative ? 2 : 1; }
 
+  // A block that has a multiprocessor to itself gives its producers' registers to its consumers.
+  constexpr bool shares_multiprocessor() const {
+    return schedule == Schedule::kSolo || (is_widening() && tile_n <= 32);
+  }
+
   // Registers are traded between whole warpgroups, so trading producers need four warps.
   constexpr int hopper_threads() const {
-    return schedule == Schedule::kSolo
-               ? kWarpgroupThreads +
+    return shares_multiprocessor()
+               ? consumer_warpgroups() * kWarpgroupThreads +
                      (kProducerWarps + (is_splitting() ? kSplitterWarps : 0)) * kWarpSize
                : 3 * kWarpgroupThreads;
   }

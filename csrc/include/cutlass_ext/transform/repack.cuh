@@ -64,7 +64,8 @@ struct Unit {
   int down;
   int across;
 
-  static CUTLASS_EXT_DEVICE Unit of(const Job& job, int index) {
+  template <class Grid>
+  static CUTLASS_EXT_DEVICE Unit of(const Grid& job, int index) {
     const auto [rows, across] = job.across.divide(index);
     const auto [batch, down] = job.down.divide(rows);
     const auto [outer, inner] = job.inner_batches.divide(batch);

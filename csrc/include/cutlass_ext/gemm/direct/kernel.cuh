@@ -8,8 +8,8 @@ namespace cutlass_ext::direct {
 template <class Config>
 CUTLASS_EXT_DEVICE void compute_item(const Params& params, const Team& team, int item) {
   const Work work = params.scheduler.work(item, 0);
-  const TileCoord coord = params.scheduler.coord(work.tile);
-  const Origin origin{coord.batch, coord.row * Config::kTileM, coord.column * Config::kTileN};
+  const Origin origin =
+      Origin::of(params.scheduler.coord(work.tile), Config::kTileM, Config::kTileN);
   const Multiplier<Config> multiplier(params, origin);
   typename Multiplier<Config>::Tile tile;
   char* const stages = team.memory_of(team.member());

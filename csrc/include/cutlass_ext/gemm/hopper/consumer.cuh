@@ -3,7 +3,7 @@
 
 #include "cutlass_ext/epilogue/light.cuh"
 #include "cutlass_ext/gemm/hopper/gated_loop.cuh"
-#include "cutlass_ext/gemm/hopper/main_loop.cuh"
+#include "cutlass_ext/gemm/hopper/widening_loop.cuh"
 
 namespace cutlass_ext::hopper {
 
@@ -25,23 +25,17 @@ class Consumer {
   CUTLASS_EXT_DEVICE void run(Pipeline pipeline) {
     const int items = params_.scheduler.items();
     bool owns_item = !kPingpong || turns_.warpgroup == 0;
-    if (params_.is_shallow) clear_unloaded_depth();
+    if (!Config::kIsWidening && params_.is_shallow) clear_unloaded_depth();
     arch::wait_for_previous_kernel();
     for (int item = place_.first_item; item < items; item += place_.item_step) {
       const Work work = params_.scheduler.work(item, place_.k);
       if (owns_item) {
         const Origin tile = place_.origin<Config>(params_, work);
-        Sums<Config> sums;
         if (kPingpong && item != place_.first_item) turns_.wait();
-        if constexpr (Config::kIsGated) {
-          gated_loop<Config>(sums[0], pipeline, params_, tile, first_row_, work, place_.k);
+        if constexpr (Config::kIsWidening) {
+          compute_widening(pipeline, tile, work);
         } else {
-          multiply(sums, pipeline, tile, work.k_blocks, item + place_.item_step < items);
-        }
-        if (params_.finishes_lightly && work.partial_slot == Work::kFinal) {
-          finish_slabs(sums, tile);
-        } else {
-          finish_pieces(sums, tile, work.partial_slot);
+          compute(pipeline, tile, work, item + place_.item_step < items);
         }
       } else {
         pipeline.skip(work.k_blocks);
@@ -61,6 +55,36 @@ class Consumer {
   static constexpr int kPieces = kSlabs * kPiecesPerSlab;
   static constexpr int kConsumersBarrier = 1;
   static constexpr int kConsumerThreads = Config::kConsumerWarpgroups * kWarpgroupThreads;
+
+  CUTLASS_EXT_DEVICE void compute(Pipeline& pipeline, Origin tile, const Work& work,
+                                  bool has_successor) {
+    Sums<Config> sums;
+    if constexpr (Config::kIsGated) {
+      gated_loop<Config>(sums[0], pipeline, params_, tile, first_row_, work, place_.k);
+    } else {
+      multiply(sums, pipeline, tile, work.k_blocks, has_successor);
+    }
+    if (params_.finishes_lightly && work.partial_slot == Work::kFinal)
+      return finish_slabs(sums, tile);
+    finish_pieces(sums, tile, work.partial_slot, [&](const Piece& piece, Origin origin) {
+      epilogue<Config>(piece, params_.epilogue, origin, writer_);
+    });
+  }
+
+  CUTLASS_EXT_DEVICE void compute_widening(Pipeline& pipeline, Origin tile, const Work& work) {
+    using Half = typename Config::Floats::Default;
+    const EpilogueParams& terms = params_.epilogue;
+    Sums<Config> sums;
+    // Its loads wait together with those of the first stage.
+    const RowAffineMap<Config> affine(terms, tile.shifted(warp_row_, 0));
+    visit_widener<Half>(params_.operands[0].dtype, [&]<class Widen>(Widen) {
+      widening_loop<Config, Widen>(sums[0], pipeline, params_, first_row_, work.k_blocks);
+    });
+    finish_pieces(sums, tile, work.partial_slot, [&](const Piece& piece, Origin origin) {
+      if (!params_.finishes_lightly) return epilogue<Config>(piece, terms, origin, writer_);
+      writer_.template send<Half>(piece, terms, terms.kResult, origin, affine);
+    });
+  }
 
   // The tensor cores read all of a stage's K, so what no box covers must be zeros.
   CUTLASS_EXT_DEVICE void clear_unloaded_depth() const {
@@ -126,7 +150,9 @@ class Consumer {
   }
 
   // A real loop over the fragments keeps one copy of the full epilogue in the kernel.
-  CUTLASS_EXT_DEVICE void finish_pieces(const Sums<Config>& sums, Origin tile, int partial_slot) {
+  template <class Finish>
+  CUTLASS_EXT_DEVICE void finish_pieces(const Sums<Config>& sums, Origin tile, int partial_slot,
+                                        Finish finish) {
     const int parts = kPingpong ? 1 : params_.cluster.k;
     if (parts > 1) publish(sums, tile);
 #pragma unroll 1
@@ -147,7 +173,7 @@ class Consumer {
         continue;
       }
       if (partial_slot == Work::kFinal) {
-        epilogue<Config>(piece, params_.epilogue, origin, writer_);
+        finish(piece, origin);
       } else {
         const int slot = partial_slot * params_.cluster.tiles() + place_.tile_rank(params_.cluster);
         piece.store_partial(partial(params_.partials, slot, row, column));
@@ -213,7 +239,7 @@ class Consumer {
   Turns turns_;
   int first_row_;
   int warp_row_;
-  ResultWriter<Config::kFragmentColumns, true> writer_;
+  ResultWriter<Config::kFragmentColumns, true, Config::kIsWidening> writer_;
 };
 
 }  // namespace cutlass_ext::hopper

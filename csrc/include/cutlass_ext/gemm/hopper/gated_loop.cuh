@@ -5,7 +5,7 @@
 #pragma once
 
 #include "cutlass_ext/arch/copy.cuh"
-#include "cutlass_ext/gemm/hopper/main_loop.cuh"
+#include "cutlass_ext/gemm/hopper/register_loop.cuh"
 
 namespace cutlass_ext::hopper {
 
@@ -18,19 +18,17 @@ struct GatedForm : HalfFormOf<Config::kArithmetic, Major::kRows, Major::kRows> {
 template <class Config>
 class GatedSlab {
  public:
-  static constexpr int kSteps = Config::kTileK / 16;
-
   CUTLASS_EXT_DEVICE GatedSlab(const char* stage, int mask_offset, int first_row)
       : a_(stage + first_row * kLineBytes),
         mask_(stage + mask_offset + first_row * Config::kTileK / 8) {}
 
-  CUTLASS_EXT_DEVICE void read(uint32_t (&words)[kSteps][4]) const {
+  CUTLASS_EXT_DEVICE void read(RegisterBox& words) const {
     const int lane = arch::lane_index();
     const int warp = static_cast<int>(threadIdx.x) / kWarpSize % 4;
     const char* own = a_ + offset(lane % 8 + lane / 16 * 8, 2 * warp + lane / 8 % 2);
     const char* own_mask = mask_ + warp / 2 * ReluMask::kBlockBytes + (lane % 4 * 8 + lane / 4) * 2;
 #pragma unroll
-    for (int step = 0; step < kSteps; ++step) {
+    for (int step = 0; step < kBoxSteps; ++step) {
       uint32_t(&values)[4] = words[step];
       arch::load_matrices<true>(own + step * kStepBytes<Major::kRows>, values[0], values[1],
                                 values[2], values[3]);
@@ -51,7 +49,7 @@ class GatedSlab {
     uint16_t* destination = view.at<uint16_t>({}, row + 8 * chunk, k + line);
     const char* own_mask = mask_ + chunk / 4 * ReluMask::kBlockBytes + line / 2 % 4 * kChunkBytes;
 #pragma unroll
-    for (int step = 0; step < kSteps; ++step, destination += 16 * view.column_stride) {
+    for (int step = 0; step < kBoxSteps; ++step, destination += 16 * view.column_stride) {
       const auto values = *reinterpret_cast<const uint4*>(a_ + offset(line, chunk) +
                                                           step * kStepBytes<Major::kRows>);
       const auto bits = *reinterpret_cast<const uint4*>(own_mask + step * ReluMask::kSlabBytes);
@@ -84,8 +82,7 @@ class GatedSlab {
   const char* mask_;
 };
 
-// Each stage is gated while the one before is multiplied, from other registers. The first column of
-// tiles sums the rows of `a`, and the columns take turns at writing it out.
+// The first column of tiles sums the rows of `a`, and the columns take turns at writing it out.
 template <class Config>
 CUTLASS_EXT_DEVICE void gated_loop(float (&sums)[Config::kTileN / 2], Pipeline& pipeline,
                                    const GatedParams& params, Origin tile, int first_row,
@@ -98,50 +95,21 @@ CUTLASS_EXT_DEVICE void gated_loop(float (&sums)[Config::kTileN / 2], Pipeline& 
   const bool sums_rows = params.gate.row_sums && column == 0;
   int next_store = params.gate.gated_a && column < columns ? column : work.k_blocks;
   float row_sums[2] = {};
-  int previous = 0;
-  const auto release_previous = [&] {
-    __syncwarp();
-    pipeline.release(previous);
-  };
-  const auto multiply = [&](uint32_t(&a)[Slab::kSteps][4], int block) {
-    pipeline.wait_until_full();
-    const Slab slab(pipeline.stage(), params.mask_offset, first_row);
-    slab.read(a);
-    if (sums_rows) {
+  const auto slab = [&] { return Slab(pipeline.stage(), params.side_offset, first_row); };
+  const auto prepare = [&](RegisterBox& a, int /*box*/) {
+    slab().read(a);
+    if (!sums_rows) return;
 #pragma unroll
-      for (int i = 0; i < 4 * Slab::kSteps; ++i) row_sums[i % 2] += Slab::sum_of(a[i / 4][i % 4]);
-    }
-    arch::pin(a);
-    const arch::MatrixDescriptor b(pipeline.stage() + params.operands[1].stage_offset,
-                                   kWarpgroupRows * kLineBytes);
-    arch::wgmma_fence();
-#pragma unroll
-    for (int step = 0; step < Slab::kSteps; ++step) {
-      arch::wgmma<GatedForm<Config>>(sums, a[step], b.at(step * kStepBytes<Major::kRows>),
-                                     block > 0 || step > 0);
-    }
-    arch::wgmma_commit();
-    if (block == next_store) {
-      const int k = (work.first_k_block + block) * Config::kTileK;
-      slab.store(params.gate.gated_a, row, k, params.epilogue.m - row, params.k - k);
-      next_store += columns;
-    }
-    arch::wgmma_wait<1>();
-    if (block > 0) release_previous();
-    previous = pipeline.index();
-    pipeline.advance();
+    for (int i = 0; i < 4 * kBoxSteps; ++i) row_sums[i % 2] += Slab::sum_of(a[i / 4][i % 4]);
   };
-  uint32_t even[Slab::kSteps][4];
-  uint32_t odd[Slab::kSteps][4];
-#pragma unroll 1
-  for (int block = 0; block < work.k_blocks; block += 2) {
-    multiply(even, block);
-    if (block + 1 == work.k_blocks) break;
-    multiply(odd, block + 1);
-  }
-  arch::wgmma_wait<0>();
-  arch::pin(sums);
-  release_previous();
+  const auto store_in_turn = [&](int block) {
+    if (block != next_store) return;
+    const int k = (work.first_k_block + block) * Config::kTileK;
+    slab().store(params.gate.gated_a, row, k, params.epilogue.m - row, params.k - k);
+    next_store += columns;
+  };
+  register_loop<Config, GatedForm<Config>>(sums, pipeline, params.operands[1].stage_offset,
+                                           work.k_blocks, prepare, store_in_turn);
   if (!sums_rows) return;
 
   const TileScheduler& scheduler = params.scheduler;

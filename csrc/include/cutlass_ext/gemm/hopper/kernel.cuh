@@ -7,12 +7,12 @@
 namespace cutlass_ext::hopper {
 
 template <class Config>
-__global__ void __launch_bounds__(Config::kHopperThreads, Config::kConsumerWarpgroups == 1 ? 2 : 1)
+__global__ void __launch_bounds__(Config::kHopperThreads, Config::kSharesMultiprocessor ? 2 : 1)
     gemm_kernel(const __grid_constant__ ParamsOf<Config> params) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   extern __shared__ __align__(1024) char hopper_shared[];
   constexpr int kProducerWarp = 4 * Config::kConsumerWarpgroups;
-  constexpr bool kTradesRegisters = Config::kConsumerWarpgroups > 1;
+  constexpr bool kTradesRegisters = !Config::kSharesMultiprocessor;
 
   const int warp = arch::warp_index();
   const BlockPlace place(params.cluster);

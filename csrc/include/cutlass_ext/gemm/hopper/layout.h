@@ -14,7 +14,6 @@ inline constexpr int kBarrierBytes =
     (2 * kMaxStages + kPlaneSlots) * static_cast<int>(sizeof(uint64_t));
 inline constexpr int kSwizzleLines = 8;
 
-inline constexpr int kMaskStageBytes = kSwizzleLines * kLineBytes;  // Keeps the next stage aligned.
 inline constexpr int kFloatsPerLine = kLineBytes / sizeof(float);
 
 // The planes of `b` for one stage, as the splitter or the repacking lays them out.
@@ -31,28 +30,34 @@ struct ClusterShape {
   bool operator==(const ClusterShape&) const = default;
 };
 
-// One operand's part of a stage: `boxes` boxes of `lines` 128-byte lines.
+// One operand's part of a stage: `boxes` boxes of `lines` lines.
 struct StageLayout {
   Major major = Major::kDepth;
   int boxes = 1;
   int lines = 0;
   int line_elements = 0;
+  int line_bytes = kLineBytes;  // Less only for quantised weights.
 
-  CUTLASS_EXT_HOST_DEVICE int box_bytes() const { return lines * kLineBytes; }
+  CUTLASS_EXT_HOST_DEVICE int box_bytes() const { return lines * line_bytes; }
   CUTLASS_EXT_HOST_DEVICE int bytes() const { return boxes * box_bytes(); }
 
   static StageLayout of(Major major, int rows, int depth, int element_bytes) {
     const int line_elements = kLineBytes / element_bytes;
-    if (major == Major::kDepth) return {major, 1, rows, line_elements};
+    if (major == Major::kDepth) return {major, depth / line_elements, rows, line_elements};
     return {major, ceil_div(rows, line_elements), depth, line_elements};
   }
 
   // A short `a` stores only the rows it has, which leaves room for more stages. The tensor cores
   // then read other data as its missing rows, whose results nobody stores. They must not be
   // the planes that a splitter is writing.
-  static StageLayout of_a(const KernelShape& shape, Major major, int m, int sharers) {
+  static StageLayout of_a(const KernelShape& shape, Major major, const Problem& problem,
+                          int sharers) {
+    if (shape.is_widening()) {
+      const int bytes = shape.tile_k() / (problem.a.dtype == DType::kInt4 ? 2 : 1);
+      return {major, 1, shape.tile_m, bytes, bytes};
+    }
     const int rows = major == Major::kDepth && !shape.is_splitting()
-                         ? std::min(shape.tile_m, round_up(m, kSwizzleLines * sharers))
+                         ? std::min(shape.tile_m, round_up(problem.m, kSwizzleLines * sharers))
                          : shape.tile_m;
     return of(major, rows, shape.tile_k(), shape.element_bytes());
   }
@@ -85,8 +90,8 @@ struct SharedLayout {
 
   // As many stages as fit into `budget` bytes, up to `max_stages`.
   static SharedLayout of(const KernelShape& shape, const StageLayout& a, const StageLayout& b,
-                         int panel_bytes, int panels, bool exchanges_sums, int max_stages,
-                         int budget) {
+                         int side_bytes, int panel_bytes, int panels, bool exchanges_sums,
+                         int max_stages, int budget) {
     SharedLayout layout;
     layout.panels = panels;
     layout.panel_bytes = panel_bytes;
@@ -95,7 +100,7 @@ struct SharedLayout {
     // The last stage's missing rows of `a` must still lie inside the block's memory.
     const int overhang = shape.tile_m * kLineBytes - a.bytes() - b.bytes();
     const int tail = std::max(staging, overhang);
-    layout.stage_bytes = a.bytes() + b.bytes() + (shape.is_gated() ? kMaskStageBytes : 0);
+    layout.stage_bytes = round_up(a.bytes() + b.bytes() + side_bytes, kSwizzleLines * kLineBytes);
     layout.stages = std::min(
         {(budget - kBarrierBytes - planes - tail) / layout.stage_bytes, max_stages, kMaxStages});
     layout.ring_bytes = std::max(layout.stages * layout.stage_bytes + planes,

@@ -64,14 +64,20 @@ struct Params {
   EpilogueParams epilogue;
 };
 
-struct GatedParams : Params {
-  CUtensorMap mask_map;
-  Gate gate;            // Its row sums are [m, pieces of K].
-  int mask_offset = 0;  // Within a stage.
+// For kernels whose stages can end in words that describe `a`: its mask, or its groups.
+struct SideParams : Params {
+  CUtensorMap side_map;  // Has a line for each stage, or group, of K.
+  int side_offset = 0;   // Within a stage.
+  int side_bytes = 0;
+};
+
+struct GatedParams : SideParams {
+  Gate gate;  // Its row sums are [m, pieces of K].
   int k = 0;
 };
 
 template <class Config>
-using ParamsOf = std::conditional_t<Config::kIsGated, GatedParams, Params>;
+using ParamsOf = std::conditional_t<Config::kIsGated, GatedParams,
+                                    std::conditional_t<Config::kIsWidening, SideParams, Params>>;
 
 }  // namespace cutlass_ext::hopper

@@ -27,6 +27,9 @@ class Producer {
     for (int map = 0; map < kOperandMaps; ++map) {
       if (operand_.used_maps >> map & 1) arch::prefetch_tensor_map(&maps_[map]);
     }
+    if constexpr (kHasSide) {
+      if (side_bytes() > 0) arch::prefetch_tensor_map(&params_.side_map);
+    }
   }
 
   CUTLASS_EXT_DEVICE void run(Pipeline pipeline) const {
@@ -70,40 +73,51 @@ class Producer {
     const bool along_depth = stage.major == Major::kDepth;
     const TileBoxes& tile = row < operand_.edge_row ? operand_.whole : operand_.edge;
     const bool is_inside = row <= operand_.edge_row;
-    return {{along_depth ? work.first_k_block * stage.line_elements : row,
+    return {{along_depth ? work.first_k_block * stage_width(stage) : row,
              first_line_ + (along_depth ? row : work.first_k_block * stage.lines),
              origin.batch.inner * operand_.inner_step, origin.batch.outer * operand_.outer_step},
             is_inside && (tile.is_sliced || first_line_ == 0) ? tile.count : 0,
             &maps_[tile.last_map],
-            is_inside ? tile.bytes + (tile.count > 0 && brings_mask() ? kMaskBytes : 0) : 0};
+            is_inside ? tile.bytes + (tile.count > 0 ? side_bytes() : 0) : 0};
   }
 
-  CUTLASS_EXT_DEVICE bool brings_mask() const { return Config::kIsGated && is_a_; }
+  // Along K, in the map's elements.
+  static CUTLASS_EXT_DEVICE int stage_width(const StageLayout& stage) {
+    return Config::kIsWidening ? stage.boxes * stage.line_elements : Config::kTileK;
+  }
+
+  CUTLASS_EXT_DEVICE int side_bytes() const {
+    if constexpr (kHasSide) return is_a_ ? params_.side_bytes : 0;
+    return 0;
+  }
 
   // Calls `body(offset, map, at)` for each box, and moves `loads` on to the next stage.
   template <Major kMajor, class Body>
   CUTLASS_EXT_DEVICE void take_stage(const StageLayout& stage, Loads& loads, Body body) const {
     arch::BoxCoord& at = loads.at;
 #pragma unroll
-    for (int box = 0; box < (kMajor == Major::kDepth ? 1 : kMaxBoxes); ++box) {
+    for (int box = 0; box < (kMajor == Major::kDepth ? kBoxesAlongDepth : kMaxBoxes); ++box) {
       if (box >= loads.boxes) break;
       const bool is_last = kMajor == Major::kDepth || box + 1 == loads.boxes;
       body(box * stage.box_bytes(), is_last ? loads.last_map : &maps_[kFullBoxMap],
            {at.x + box * stage.line_elements, at.y, at.inner, at.outer});
     }
-    kMajor == Major::kDepth ? at.x += Config::kTileK : at.y += stage.lines;
+    kMajor == Major::kDepth ? at.x += stage_width(stage) : at.y += stage.lines;
   }
 
   template <Major kMajor, bool kMulticasts>
   CUTLASS_EXT_DEVICE void load(Pipeline& pipeline, Loads loads, int k_blocks, int lead) const {
     const StageLayout stage = operand_.stage;
-    const int slice_offset = operand_.stage_offset + first_line_ * kLineBytes;
+    const int slice_offset = operand_.stage_offset + first_line_ * stage.line_bytes;
     const uint64_t policy = operand_.policy;
 #pragma unroll 1
     for (int remaining = k_blocks; remaining > 0; --remaining, pipeline.advance()) {
       if (remaining == lead) arch::admit_next_kernel();
       uint64_t* barrier = pipeline.acquire(loads.arriving_bytes);
-      if constexpr (Config::kIsGated) load_mask(pipeline.stage(), loads, barrier);
+      take_side(loads, [&](const auto& params, arch::BoxCoord at) {
+        arch::tma_load(pipeline.stage() + params.side_offset, &params.side_map, at, barrier,
+                       kEvictNormal);
+      });
       take_stage<kMajor>(stage, loads, [&](int offset, const CUtensorMap* map, arch::BoxCoord box) {
         char* destination = pipeline.stage() + slice_offset + offset;
         if (!arch::elect_one()) return;
@@ -116,11 +130,17 @@ class Producer {
     }
   }
 
-  // Every block loads its own copy. The map has a line of words for each stage of K.
-  CUTLASS_EXT_DEVICE void load_mask(char* stage, const Loads& loads, uint64_t* barrier) const {
-    if (!brings_mask() || loads.arriving_bytes == 0 || !arch::elect_one()) return;
-    const arch::BoxCoord at{loads.at.x * (Config::kTileK / 32), loads.at.y / Config::kTileK, 0, 0};
-    arch::tma_load(stage + params_.mask_offset, &params_.mask_map, at, barrier, kEvictNormal);
+  // Calls `body(params, at)` in one lane if the stage has a side. Every block loads its own copy.
+  template <class Body>
+  CUTLASS_EXT_DEVICE void take_side(const Loads& loads, Body body) const {
+    if constexpr (kHasSide) {
+      if (side_bytes() == 0 || loads.arriving_bytes == 0 || !arch::elect_one()) return;
+      const arch::BoxCoord& at = loads.at;
+      // Not a choice between two BoxCoords: there nvcc 13.0 leaves omitted members undefined.
+      const int word = Config::kIsGated ? at.x * (Config::kTileK / 32) : at.y - first_line_;
+      const int line = Config::kIsGated ? at.y / Config::kTileK : at.x / (kGroupDepth / 2);
+      body(params_, arch::BoxCoord{word, line, 0, 0});
+    }
   }
 
   // Runs before the previous kernel has finished. That is safe for a prefetch alone: the kernel's
@@ -129,6 +149,9 @@ class Producer {
   CUTLASS_EXT_DEVICE void prefetch(Loads loads, int k_blocks) const {
 #pragma unroll 1
     for (int block = 0; block < k_blocks; ++block) {
+      take_side(loads, [](const auto& params, arch::BoxCoord at) {
+        arch::tma_prefetch(&params.side_map, at, kEvictNormal);
+      });
       take_stage<kMajor>(operand_.stage, loads,
                          [&](int, const CUtensorMap* map, arch::BoxCoord box) {
                            if (arch::elect_one()) arch::tma_prefetch(map, box, operand_.policy);
@@ -137,7 +160,8 @@ class Producer {
   }
 
   static constexpr int kMaxBoxes = 4;
-  static constexpr int kMaskBytes = Config::kTileM * Config::kTileK / 8;
+  static constexpr int kBoxesAlongDepth = Config::kTileK * Config::kElementBytes / kLineBytes;
+  static constexpr bool kHasSide = Config::kIsGated || Config::kIsWidening;
 
   const ParamsOf<Config>& params_;
   const BlockPlace& place_;

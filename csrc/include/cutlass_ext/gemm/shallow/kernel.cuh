@@ -77,8 +77,7 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
   const int item = static_cast<int>(blockIdx.x) * kWarps + warp;
   const EpilogueParams& terms = params.epilogue;
   if (item >= params.scheduler.items()) return;
-  const TileCoord coord = params.scheduler.coord(item);
-  const Origin origin{coord.batch, coord.row * kFragmentRows, coord.column * kColumns};
+  const Origin origin = Origin::of(params.scheduler.coord(item), kFragmentRows, kColumns);
   const Reader<Bits> a(params.a, origin.batch, origin.row, terms.m);
   const Reader<Bits> b(params.b, origin.batch, origin.column, terms.n);
   WarpTile<float, kFragmentRows, kColumns> tile;

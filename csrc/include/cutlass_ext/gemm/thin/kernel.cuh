@@ -84,8 +84,7 @@ __global__ void __launch_bounds__(kMaxThreads, kResidentThreads / kMaxThreads)
 
   const Place<kRows> place(params);
   const Work work = params.scheduler.work(static_cast<int>(blockIdx.x), 0);
-  const TileCoord coord = params.scheduler.coord(work.tile);
-  const Origin origin{coord.batch, coord.row * kRows, coord.column * kColumns};
+  const Origin origin = Origin::of(params.scheduler.coord(work.tile), kRows, kColumns);
   const int first = work.first_k_block * Config::kTileK + place.sharer;
   const int end = min((work.first_k_block + work.k_blocks) * Config::kTileK, params.k);
   const int depth = origin.row + place.row < params.epilogue.m ? end - first : 0;

@@ -27,9 +27,8 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm<Config>)
   char* const shared = arch::held_in_register(tiled_shared);
   const auto locate = [&](int item) {
     const Work work = params.scheduler.work(item, 0);
-    const TileCoord coord = params.scheduler.coord(work.tile);
     return cuda::std::pair{
-        work, Origin{coord.batch, coord.row * Config::kTileM, coord.column * Config::kTileN}};
+        work, Origin::of(params.scheduler.coord(work.tile), Config::kTileM, Config::kTileN)};
   };
   const auto located = locate(static_cast<int>(blockIdx.x));
   const Work work = located.first;

@@ -1,0 +1,117 @@
+// The part of the cost model for quantised weights.
+#include <algorithm>
+
+#include "runtime/cost_model.h"
+
+namespace cutlass_ext::runtime {
+namespace {
+
+constexpr double kWidenLaunchUs = 2.5;
+constexpr double kWidenCost = 1.6;  // For each byte of the copy.
+
+// The Hopper kernel, once a launch.
+constexpr double kWideningLaunchUs = 1.5;
+constexpr double kWideningUsPerBlock = 0.0024;
+constexpr double kWideningLateUs = 0.8;
+constexpr double kWideningPartUs = 0.2;
+constexpr double kWideningExchangeBytesPerUs = 26800;
+constexpr double kWideningMulticastUs = 0.2;
+constexpr double kWideningMemoryCost = 1.1;
+
+// For each box of 64 of K.
+constexpr double kBoxCycles = 200;
+constexpr double kBoxCyclesPerColumn = 1;
+constexpr double kBoxIssueCycles = 100;  // For each warpgroup of a multiprocessor.
+constexpr double kBoxTensorCost = 1.15;
+constexpr double kBoxIntakeBytes = 55;
+constexpr double kBoxL2Bytes = 47;
+constexpr double kBoxLatencyCycles = 1900;
+
+// A warp's epilogue.
+constexpr double kWideningTileCycles = 600;
+constexpr double kLightPieceCycles = 250;
+constexpr double kFullPieceCycles = 700;
+constexpr double kScatteredPieceCycles = 550;
+constexpr double kPartialPieceCycles = 350;
+
+// The streaming kernel. A round is a warp's share of one group.
+constexpr double kStreamingLaunchUs = 2;
+constexpr double kStreamingUsPerMember = 0.03;
+constexpr double kStreamingUsPerColumn = 0.02;
+constexpr double kStreamingMemoryCost = 1.3;
+constexpr double kRoundCycles = 1200;
+constexpr double kRoundCyclesPerColumn = 30;
+constexpr double kRoundIssueCycles = 100;
+constexpr double kRoundIssueCyclesPerColumn = 2;
+constexpr double kRoundIssueCyclesPerRead = 8;
+
+double box_cycles(const Problem& problem, const Plan& plan, const Device& device, double stages) {
+  const KernelShape& shape = plan.shape();
+  const int size = plan.cluster.blocks();
+  const int side_by_side = plan.blocks > device.resident_clusters.at(size) * size ? 2 : 1;
+  const int warpgroups = side_by_side * shape.consumer_warpgroups();
+  const double boxes = plan.b_stage.boxes;
+  const double a_bytes = plan.a_stage.bytes() / boxes;
+  const double b_bytes = std::min(problem.n, shape.tile_n) * kLineBytes;
+  const double l2 = (a_bytes / plan.cluster.n + b_bytes / plan.cluster.m) * plan.blocks /
+                    device.sms / kBoxL2Bytes;
+  const double latency =
+      kBoxLatencyCycles * std::max(1 - plan.stages / stages, 0.0) / (plan.stages - 1) / boxes;
+  return slowest(warpgroups * 2 * shape.tile_n * kBoxTensorCost, warpgroups * kBoxIssueCycles,
+                 kBoxCycles + kBoxCyclesPerColumn * shape.tile_n,
+                 side_by_side * (a_bytes + b_bytes) / kBoxIntakeBytes, l2, latency);
+}
+
+double finish_cycles(const Problem& problem, const Plan& plan, bool is_partial) {
+  const int width = plan.shape().fragment_columns();
+  const int pieces =
+      ceil_div(ceil_div(std::min(plan.shape().tile_n, problem.n), width), plan.cluster.k);
+  const double piece =
+      is_partial ? kPartialPieceCycles
+      : plan.finishes_lightly(EpilogueParams(problem))
+          ? kLightPieceCycles
+          : kFullPieceCycles + (plan.store == Store::kTma ? 0 : kScatteredPieceCycles);
+  return kWideningTileCycles + pieces * piece * width / kNarrowFragment;
+}
+
+}  // namespace
+
+double widening_pass_us(int64_t copy_bytes, const Device& device) {
+  return kWidenLaunchUs + kWidenCost * static_cast<double>(copy_bytes) / device.memory_bytes_per_us;
+}
+
+double hopper_widening_us(const Problem& problem, const Plan& plan, const Device& device) {
+  const double whole_rounds = ceil_div(plan.order.whole_tiles, plan.blocks / plan.cluster.blocks());
+  const double split_rounds = plan.split_tiles() > 0 ? 1 : 0;
+  const double stages = whole_rounds * plan.grid.k_blocks +
+                        split_rounds * ceil_div(plan.grid.k_blocks, plan.pieces_of_k());
+  const double busy = stages * plan.b_stage.boxes * box_cycles(problem, plan, device, stages) +
+                      (whole_rounds + split_rounds - 1) * finish_cycles(problem, plan, false);
+  double launch = kWideningLaunchUs + kWideningUsPerBlock * plan.blocks;
+  if (!plan.starts_early(device.sms)) launch += kWideningLateUs;
+  if (plan.cluster.tiles() > 1) launch += kWideningMulticastUs;
+  if (plan.cluster.k > 1)
+    launch += kWideningPartUs * plan.cluster.k +
+              plan.shape().tile_sum_bytes() / kWideningExchangeBytesPerUs;
+  return launch +
+         slowest(busy / kCyclesPerUs, kWideningMemoryCost * memory_us(problem, plan, device)) +
+         finish_cycles(problem, plan, plan.order.splits > 1) / kCyclesPerUs;
+}
+
+double streaming_kernel_us(const Problem& problem, const Plan& plan, const Device& device) {
+  const int columns = plan.shape().tile_n;
+  const double k_blocks = 1.0 * plan.grid.k_blocks / plan.order.splits;
+  const double blocks = ceil_div(plan.blocks, device.sms);  // Of the busiest multiprocessor.
+  const double waves = std::max(blocks / plan.blocks_per_sm, 1.0);
+  const double latency = waves * std::ceil(std::ceil(k_blocks) / plan.team_size) *
+                         (kRoundCycles + kRoundCyclesPerColumn * columns);
+  const double issue = blocks * plan.warps / plan.team_size * k_blocks *
+                       (kRoundIssueCycles + kRoundIssueCyclesPerColumn * columns +
+                        kRoundIssueCyclesPerRead * std::min(problem.n, columns));
+  return kStreamingLaunchUs +
+         waves * (kStreamingUsPerMember * plan.team_size + kStreamingUsPerColumn * columns) +
+         slowest(latency / kCyclesPerUs, issue / kCyclesPerUs,
+                 kStreamingMemoryCost * memory_us(problem, plan, device));
+}
+
+}  // namespace cutlass_ext::runtime
