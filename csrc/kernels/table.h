@@ -67,6 +67,7 @@ inline constexpr Row kRows[] = {
     {Schedule::kCooperative, 128, 32, kHalf, Feed::kWidening},
     {Schedule::kCooperative, 128, 16, kHalf, Feed::kWidening},
     {Schedule::kSolo, 64, 64, kHalf, Feed::kWidening},
+    {Schedule::kSolo, 64, 32, kHalf, Feed::kWidening},
     {Schedule::kSolo, 64, 16, kHalf, Feed::kWidening},
     {Schedule::kCooperative, 128, 256, kFp8, Feed::kTruncating},
     {Schedule::kPingpong, 128, 128, kFp8, Feed::kTruncating},

@@ -72,6 +72,7 @@ void Enumerator::add_hopper() {
 
 void Enumerator::add_hopper_clusters() {
   for (const ClusterShape& cluster : kClusters) {
+    if (shape().is_widening() && cluster.tiles() > 1) continue;
     cover(cluster);
     plan_.a_stage = hopper::StageLayout::of_a(shape(), plan_.a.major, problem_, cluster.n);
     if (problem_.m <= (cluster.m - 1) * shape().tile_m ||

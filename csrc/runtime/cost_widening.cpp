@@ -15,7 +15,6 @@ constexpr double kWideningUsPerBlock = 0.0024;
 constexpr double kWideningLateUs = 0.8;
 constexpr double kWideningPartUs = 0.2;
 constexpr double kWideningExchangeBytesPerUs = 26800;
-constexpr double kWideningMulticastUs = 0.2;
 constexpr double kWideningMemoryCost = 1.1;
 
 // For each box of 64 of K.
@@ -53,8 +52,7 @@ double box_cycles(const Problem& problem, const Plan& plan, const Device& device
   const double boxes = plan.b_stage.boxes;
   const double a_bytes = plan.a_stage.bytes() / boxes;
   const double b_bytes = std::min(problem.n, shape.tile_n) * kLineBytes;
-  const double l2 = (a_bytes / plan.cluster.n + b_bytes / plan.cluster.m) * plan.blocks /
-                    device.sms / kBoxL2Bytes;
+  const double l2 = (a_bytes + b_bytes) * plan.blocks / device.sms / kBoxL2Bytes;
   const double latency =
       kBoxLatencyCycles * std::max(1 - plan.stages / stages, 0.0) / (plan.stages - 1) / boxes;
   return slowest(warpgroups * 2 * shape.tile_n * kBoxTensorCost, warpgroups * kBoxIssueCycles,
@@ -89,7 +87,6 @@ double hopper_widening_us(const Problem& problem, const Plan& plan, const Device
                       (whole_rounds + split_rounds - 1) * finish_cycles(problem, plan, false);
   double launch = kWideningLaunchUs + kWideningUsPerBlock * plan.blocks;
   if (!plan.starts_early(device.sms)) launch += kWideningLateUs;
-  if (plan.cluster.tiles() > 1) launch += kWideningMulticastUs;
   if (plan.cluster.k > 1)
     launch += kWideningPartUs * plan.cluster.k +
               plan.shape().tile_sum_bytes() / kWideningExchangeBytesPerUs;

@@ -1,4 +1,6 @@
 // Encodes the tensor maps and launches the Hopper kernel.
+#include <cmath>
+
 #include "cutlass_ext/gemm/hopper/params.h"
 #include "kernels/entries.h"
 #include "runtime/launch.h"
@@ -13,6 +15,8 @@ constexpr int kEarlyKBlocks = 3;
 constexpr double kAdmissionLeadUs = 1.8;
 constexpr double kFewestEarlyUs = 1.5;
 constexpr double kMostEarlyUs = 4;
+// Quantised weights have short lines, whose prefetches would hold up the first loads.
+constexpr double kWideningEarlyUs = 1.2;
 
 // Fills in one operand's parameters and tensor maps.
 class OperandEncoder {
@@ -63,9 +67,11 @@ class OperandEncoder {
       operand_.policy = hopper::kEvictFirst;
     }
     operand_.early_k_blocks = plan_.starts_early(device.sms) ? kEarlyKBlocks : 0;
-    if (is_read_once && plan_.bridges_gap(device.sms)) {
-      const double bytes = (1.0 * problem_.m + problem_.n) *
-                           (is_a_ ? problem_.operand_a() : problem_.operand_b()).depth *
+    if (is_read_once && is_a_ && plan_.shape().is_widening()) {
+      operand_.early_k_blocks = static_cast<int>(std::lround(
+          kWideningEarlyUs * device.memory_bytes_per_us / plan_.blocks / operand_.stage.bytes()));
+    } else if (is_read_once && plan_.bridges_gap(device.sms)) {
+      const double bytes = (1.0 * problem_.m + problem_.n) * problem_.k *
                            static_cast<double>(problem_.batches()) * element_bytes();
       const double early_bytes = std::clamp(bytes / 4, kFewestEarlyUs * device.memory_bytes_per_us,
                                             kMostEarlyUs * device.memory_bytes_per_us);

@@ -105,12 +105,14 @@ class RowAffineMap {
  public:
   CUTLASS_EXT_DEVICE RowAffineMap(const EpilogueParams& params, Origin origin) : params_(params) {
     const int row = min(origin.row + lane_row() + arch::lane_index() % 2 * 8, params.m - 1);
-    const bool holds_scale = arch::lane_index() % 4 < 2;
-    const TensorView& view = holds_scale ? params.affine.row_scale : params.affine.bias;
-    value_ = holds_scale ? 1 : 0;
-    Config::Floats::visit(view.dtype, [&]<class T>(T) {
-      if (view) value_ = static_cast<float>(*view.at<const T>(origin.batch, row, 0));
+    const AffineTerms& terms = params.affine;
+    const float scale =
+        terms.row_scale ? *terms.row_scale.at<const float>(origin.batch, row, 0) : 1;
+    float bias = 0;
+    Config::Floats::visit(terms.bias.dtype, [&]<class T>(T) {
+      if (terms.bias) bias = static_cast<float>(*terms.bias.at<const T>(origin.batch, row, 0));
     });
+    value_ = arch::lane_index() % 4 < 2 ? scale : bias;
   }
 
   template <int kWidth>

@@ -136,7 +136,7 @@ struct KernelShape {
 
   // A block that has a multiprocessor to itself gives its producers' registers to its consumers.
   constexpr bool shares_multiprocessor() const {
-    return schedule == Schedule::kSolo || (is_widening() && tile_n <= 32);
+    return schedule == Schedule::kSolo || (is_widening() && tile_n <= 16);
   }
 
   // Registers are traded between whole warpgroups, so trading producers need four warps.

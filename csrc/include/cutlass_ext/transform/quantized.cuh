@@ -5,6 +5,7 @@
 #include <cuda/std/limits>
 
 #include "cutlass_ext/epilogue/activation.cuh"
+#include "cutlass_ext/epilogue/convert.cuh"
 #include "cutlass_ext/transform/quantized_params.h"
 #include "cutlass_ext/transform/repack.cuh"
 #include "cutlass_ext/transform/widen.cuh"
@@ -16,7 +17,7 @@ template <class Widen>
 CUTLASS_EXT_DEVICE uint4 load_octet(const WidenParams& params, repack::Unit unit) {
   const TensorView& view = params.source;
   const auto* source =
-      view.at<const uint8_t>(unit.batch, unit.down, unit.across * Widen::kOctetBytes);
+      view.at<const uint8_t>(unit.batch, unit.down, unit.across * (4 * kOctet / Widen::kPerWord));
   if constexpr (Widen::kHasGroups) return {*reinterpret_cast<const uint32_t*>(source)};
   const int count = min(params.length - unit.across * kOctet, kOctet);
   if (count < kOctet || view.column_stride != 1 ||
@@ -48,7 +49,7 @@ __global__ void __launch_bounds__(kWidenThreads)
       if (first + i * kWidenThreads >= params.units) break;
       const Widen widen(scales[i]);
       const uint4 chunk = repack::make_chunk<uint32_t>([&](int pair) -> uint32_t {
-        const uint32_t bits = widen(octets[i], 0, pair);
+        const uint32_t bits = widen(octets[i], pair);
         if (Widen::kHasGroups || !params.scales) return bits;
         const auto& values = reinterpret_cast<const Pair<Half>&>(bits);
         const float scale = __uint_as_float(scales[i]);

@@ -1,7 +1,9 @@
 // Turns 8-bit or 4-bit weights into pairs of 16-bit floats, without a conversion instruction.
 #pragma once
 
-#include "cutlass_ext/epilogue/convert.cuh"
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
 #include "cutlass_ext/gemm/problem.h"
 #include "cutlass_ext/visit.cuh"
 
@@ -14,30 +16,40 @@ template <class Half, DType kFormat>
 class Widener {
  public:
   static constexpr bool kHasGroups = kFormat == DType::kInt4;
-  static constexpr int kOctetBytes = kHasGroups ? 4 : 8;  // Of eight weights.
-  static constexpr int kOctets = kChunkBytes / kOctetBytes;
+  static constexpr int kPerWord = kHasGroups ? 8 : 4;
 
   // `group` is a word of Problem::groups.
   CUTLASS_EXT_DEVICE explicit Widener(uint32_t group = 0) {
-    const float scale = kHasGroups ? __uint_as_float(group << 16) : 1;
-    const float zero = kHasGroups ? __uint_as_float(group & 0xFFFF0000U) : 128;
-    offset_ = pair_of(-(kBase + zero) / kGain, -(kBase / kSecondStep + zero) / kGain);
-    scale_ = pair_of(scale * kGain, scale * kGain);
+    if constexpr (!kHasGroups) {
+      // With its top bit flipped, an int8 has a zero point of 128: -1152, or -2 and a scale of 64.
+      offset_ = halves(kIsFloat16 ? 0xE480E480 : 0xC000C000);
+      scale_ = halves(0x42804280);
+    } else if constexpr (kIsFloat16) {
+      const float scale = __uint_as_float(group << 16);
+      const float zero = __uint_as_float(group & 0xFFFF0000U);
+      offset_ = __floats2half2_rn(-1024 - zero, -1024 / 16 - zero);
+      scale_ = __float2half2_rn(scale);
+    } else {
+      const Halves gains = __hmul2(halves(group), halves(kGains));
+      offset_ = __high2bfloat162(gains);
+      scale_ = __low2bfloat162(gains);
+    }
   }
 
-  // Weights 2 * pair and 2 * pair + 1 of one of a chunk's octets. Only `pair` may vary at run time.
-  CUTLASS_EXT_DEVICE uint32_t operator()(uint4 chunk, int octet, int pair) const {
-    const uint32_t words[] = {chunk.x, chunk.y, chunk.z, chunk.w};
-    const uint32_t* own = &words[octet * kOctetBytes / 4];
-    uint32_t bits = kHasGroups ? __byte_perm(own[0], 0, pair * 0x0101)
-                               : __byte_perm(own[0], own[1], pair * 0x0202 + 0x0100);
+  // Weights 2 * pair and 2 * pair + 1 of the word.
+  CUTLASS_EXT_DEVICE uint32_t operator()(uint32_t word, int pair) const {
+    uint32_t bits = __byte_perm(word, 0, kHasGroups ? pair * 0x0101 : pair * 0x0202 + 0x0100);
     // (bits & kMask) ^ kFlip, for which the compiler would take two instructions.
     asm("lop3.b32 %0, %0, %1, %2, 0x6A;" : "+r"(bits) : "n"(kMask), "n"(kFlip));
-    const uint32_t units = kUnits;
-    Halves values = __hfma2(reinterpret_cast<const Halves&>(bits),
-                            reinterpret_cast<const Halves&>(units), offset_);
-    if constexpr (kHasGroups || kGain != 1) values = __hmul2(values, scale_);
+    Halves values = __hfma2(halves(bits), halves(kUnits), offset_);
+    if constexpr (kHasGroups || !kIsFloat16) values = __hmul2(values, scale_);
     return reinterpret_cast<const uint32_t&>(values);
+  }
+
+  // The same for a chunk, and a constant `pair`.
+  CUTLASS_EXT_DEVICE uint32_t operator()(uint4 chunk, int pair) const {
+    const uint32_t words[] = {chunk.x, chunk.y, chunk.z, chunk.w};
+    return (*this)(words[2 * pair / kPerWord], pair % (kPerWord / 2));
   }
 
  private:
@@ -46,16 +58,13 @@ class Widener {
 
   static constexpr uint32_t kMask = kHasGroups ? 0x00F0000F : 0x00FF00FF;
   static constexpr uint32_t kFlip = (kIsFloat16 ? 0x64006400 : 0) | (kHasGroups ? 0 : 0x00800080);
-  static constexpr float kSecondStep = kHasGroups ? 16 : 1;  // The high nibble stays where it is.
-  static constexpr float kBase = kIsFloat16 ? 1024 : 0;
-  // Subnormals count in steps of 2^-133, which no one factor undoes. So the FMA multiplies by
-  // 2^127 rather than 1, and by a sixteenth of either for a high nibble.
+  // The FMA multiplies by 1 in float16, and by a sixteenth of that for a high nibble. Subnormals
+  // count in steps of 2^-133, so in bfloat16 it is 2^127, and the scale takes the remaining 64.
   static constexpr uint32_t kUnits =
       kIsFloat16 ? (kHasGroups ? 0x2C003C00 : 0x3C003C00) : (kHasGroups ? 0x7D007F00 : 0x7F007F00);
-  static constexpr float kGain = kIsFloat16 ? 1 : 64;
+  static constexpr uint32_t kGains = 0xBC804280;  // 64 for the scale, -1/64 for the zero point.
 
-  static CUTLASS_EXT_DEVICE Halves pair_of(float first, float second) {
-    const uint32_t bits = round_pair<Half>(first, second);
+  static CUTLASS_EXT_DEVICE Halves halves(uint32_t bits) {
     return reinterpret_cast<const Halves&>(bits);
   }
 

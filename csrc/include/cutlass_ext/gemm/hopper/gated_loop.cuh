@@ -96,7 +96,8 @@ CUTLASS_EXT_DEVICE void gated_loop(float (&sums)[Config::kTileN / 2], Pipeline& 
   int next_store = params.gate.gated_a && column < columns ? column : work.k_blocks;
   float row_sums[2] = {};
   const auto slab = [&] { return Slab(pipeline.stage(), params.side_offset, first_row); };
-  const auto prepare = [&](RegisterBox& a, int /*box*/) {
+  const auto prepare = [&](RegisterBox& a, int /*block*/, int /*box*/) {
+    pipeline.wait_until_full();
     slab().read(a);
     if (!sums_rows) return;
 #pragma unroll

@@ -76,6 +76,11 @@ class Pipeline {
     }
   }
 
+  // The same in fewer instructions, for kernels that never share stages.
+  CUTLASS_EXT_DEVICE void release_unshared(int index) const {
+    if (arch::elect_one()) cuda::ptx::mbarrier_arrive(empty(index));
+  }
+
   // The slot that holds this stage's planes of `b`.
   CUTLASS_EXT_DEVICE char* planes(int slot_bytes) const {
     return ring_ + stages_ * stage_bytes_ + count_ % kPlaneSlots * slot_bytes;

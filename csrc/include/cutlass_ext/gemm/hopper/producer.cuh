@@ -46,9 +46,10 @@ class Producer {
               arch::wait_for_previous_kernel();
               if (params_.admission_lead == 0) arch::admit_next_kernel();
             }
-            visit_either<true, false>(operand_.receivers != 1, [&](auto multicasts) {
-              load<major.value, multicasts.value>(pipeline, loads, work.k_blocks, lead);
-            });
+            visit_either<!Config::kIsWidening, false>(
+                operand_.receivers != 1, [&](auto multicasts) {
+                  load<major.value, multicasts.value>(pipeline, loads, work.k_blocks, lead);
+                });
           });
       if (is_a_ && work.partial_slot == Work::kFinal) {
         prefetch_terms(params_.epilogue, origin, Config::kTileM, Config::kTileN);
@@ -137,7 +138,7 @@ class Producer {
       if (side_bytes() == 0 || loads.arriving_bytes == 0 || !arch::elect_one()) return;
       const arch::BoxCoord& at = loads.at;
       // Not a choice between two BoxCoords: there nvcc 13.0 leaves omitted members undefined.
-      const int word = Config::kIsGated ? at.x * (Config::kTileK / 32) : at.y - first_line_;
+      const int word = Config::kIsGated ? at.x * (Config::kTileK / 32) : at.y;
       const int line = Config::kIsGated ? at.y / Config::kTileK : at.x / (kGroupDepth / 2);
       body(params_, arch::BoxCoord{word, line, 0, 0});
     }

@@ -9,8 +9,8 @@ namespace cutlass_ext::hopper {
 inline constexpr int kBoxSteps = 4;
 using RegisterBox = uint32_t[kBoxSteps][4];
 
-// `prepare(a, box)` fills one set of registers while the tensor cores read the other.
-// `issued(block)` follows the start of each box's instructions.
+// `prepare(a, block, box)` waits for its stage, and fills one set of registers while the tensor
+// cores read the other. `issued(block)` follows the start of each box's instructions.
 template <class Config, class Form, class Prepare, class Issued>
 CUTLASS_EXT_DEVICE void register_loop(float (&sums)[Config::kTileN / 2], Pipeline& pipeline,
                                       int b_offset, int k_blocks, Prepare prepare, Issued issued) {
@@ -20,11 +20,10 @@ CUTLASS_EXT_DEVICE void register_loop(float (&sums)[Config::kTileN / 2], Pipelin
   int block = 0;
   const auto release_previous = [&] {
     __syncwarp();
-    pipeline.release(previous);
+    Config::kIsWidening ? pipeline.release_unshared(previous) : pipeline.release(previous);
   };
   const auto multiply = [&](RegisterBox& a, int box) {
-    if (box == 0) pipeline.wait_until_full();
-    prepare(a, box);
+    prepare(a, block, box);
     arch::pin(a);
     const arch::MatrixDescriptor b(pipeline.stage() + b_offset, kWarpgroupRows * kLineBytes);
     arch::wgmma_fence();

@@ -10,38 +10,37 @@
 
 namespace cutlass_ext::streaming {
 
-// A lane's share of a tile's weights over one group of K. Rows past the edge repeat the last.
+// Four chunks of each of a tile's rows of weights, one for each lane of the row. Rows past the
+// edge repeat the last.
 template <class Config, class Widen>
-class Block {
+class Step {
  public:
-  CUTLASS_EXT_DEVICE Block(const Params& params, Origin tile, int block) {
+  static constexpr int kChunkDepth = 4 * Widen::kPerWord;
+  static constexpr int kPerGroup = kGroupDepth / (4 * kChunkDepth);
+
+  CUTLASS_EXT_DEVICE Step(const Params& params, Origin tile, int step)
+      : k_((4 * step + arch::lane_index() % 4) * kChunkDepth) {
 #pragma unroll
     for (int i = 0; i < kRows; ++i) {
       const int row = min(arch::unhoistable(tile.row) + lane_row() + 8 * i, params.epilogue.m - 1);
-      const auto* line = params.weights.at<const char>(tile.batch, row, 0);
-#pragma unroll
-      for (int chunk = 0; chunk < kChunks; ++chunk) {
-        const int k = k_of(block, chunk);
-        chunks_[i][chunk] =
-            k < params.k ? __ldcs(reinterpret_cast<const uint4*>(line) + k / kChunkDepth) : uint4{};
-      }
-      groups_[i] = Widen::kHasGroups ? *params.groups.at<const uint32_t>({}, row, block) : 0;
+      const auto* line =
+          reinterpret_cast<const uint4*>(params.weights.at<const char>(tile.batch, row, 0));
+      chunks_[i] = k_ < params.k ? __ldcs(line + k_ / kChunkDepth) : uint4{};
+      groups_[i] = Widen::kHasGroups ? *params.groups.at<const uint32_t>({}, row, step) : 0;
     }
   }
 
   template <class Tile>
-  CUTLASS_EXT_DEVICE void add_to(Tile& sums, const Params& params, Origin tile, int block) const {
+  CUTLASS_EXT_DEVICE void add_to(Tile& sums, const Params& params, Origin tile) const {
 #pragma unroll
-    for (int index = 0; index < kChunks * Widen::kOctets; ++index) {
-      const int chunk = index / Widen::kOctets;
-      const int octet = index % Widen::kOctets;
-      const int k = k_of(block, chunk) + 8 * octet;
+    for (int along = 0; along < kChunkDepth; along += 8) {
       Words<Config::kTileN> b[2];
 #pragma unroll
       for (int j = 0; j < Config::kTileN / 8; ++j) {
         const int column = min(tile.column + lane_row() + 8 * j, params.epilogue.n - 1);
-        const auto* source = params.activations.at<const uint16_t>(tile.batch, column, 0) + k;
-        const uint4 values = k < params.k ? *reinterpret_cast<const uint4*>(source) : uint4{};
+        const auto* source = params.activations.at<const uint16_t>(tile.batch, column, 0) + k_;
+        const uint4 values =
+            k_ + along < params.k ? *reinterpret_cast<const uint4*>(source + along) : uint4{};
         b[0].words[j][0] = values.x, b[0].words[j][1] = values.y;
         b[1].words[j][0] = values.z, b[1].words[j][1] = values.w;
       }
@@ -51,7 +50,7 @@ class Block {
 #pragma unroll
         for (int i = 0; i < 2 * kRows; ++i)
           a.words[i / 2][i % 2] =
-              Widen(groups_[i / 2])(chunks_[i / 2][chunk], octet, 2 * half + i % 2);
+              Widen(groups_[i / 2])(chunks_[i / 2], along / 2 + 2 * half + i % 2);
         mma_step<Config::kArithmetic>(sums, a, b[half], DType{}, DType{});
       }
     }
@@ -59,14 +58,9 @@ class Block {
 
  private:
   static constexpr int kRows = Config::kTileM / 8;
-  static constexpr int kChunkDepth = 8 * Widen::kOctets;
-  static constexpr int kChunks = kGroupDepth / kChunkDepth / 4;
 
-  static CUTLASS_EXT_DEVICE int k_of(int block, int chunk) {
-    return block * kGroupDepth + (4 * chunk + arch::lane_index() % 4) * kChunkDepth;
-  }
-
-  uint4 chunks_[kRows][kChunks];
+  int k_;
+  uint4 chunks_[kRows];
   uint32_t groups_[kRows];
 };
 
@@ -80,19 +74,20 @@ __global__ void __launch_bounds__(direct::kMaxThreads, kBlocksPerSm<Config>)
   if (team.index() >= params.scheduler.items()) return;
   const Work work = params.scheduler.work(team.index(), 0);
   const Origin tile = Origin::of(params.scheduler.coord(work.tile), Config::kTileM, Config::kTileN);
-  const int first = work.first_k_block + team.member();
-  const int end = work.first_k_block + work.k_blocks;
   WarpTile<float, Config::kTileM, Config::kTileN> sums;
   prefetch_terms(params.epilogue, tile, Config::kTileM, Config::kTileN);
   arch::await_previous_kernel();
   visit_widener<typename Config::Floats::Default>(params.weights.dtype, [&]<class Widen>(Widen) {
+    using Weights = Step<Config, Widen>;
+    const int first = work.first_k_block * Weights::kPerGroup + team.member();
+    const int end = (work.first_k_block + work.k_blocks) * Weights::kPerGroup;
     if (first >= end) return;
-    Block<Config, Widen> next(params, tile, first);
+    Weights next(params, tile, first);
 #pragma unroll 1
-    for (int block = first; block < end; block += team.size()) {
-      const Block<Config, Widen> current = next;
-      if (block + team.size() < end) next = {params, tile, block + team.size()};
-      current.add_to(sums, params, tile, block);
+    for (int step = first; step < end; step += team.size()) {
+      const Weights current = next;
+      if (step + team.size() < end) next = {params, tile, step + team.size()};
+      current.add_to(sums, params, tile);
     }
   });
   team.finish<Config>(sums, params.epilogue, tile, params.partials, work.partial_slot);
