@@ -11,23 +11,30 @@ from operands import KINDS
 _ALL_KERNELS = torch.ops.cutlass_ext._kernel_names() if torch.cuda.is_available() else []
 GATED_KERNELS = [name for name in _ALL_KERNELS if "_gated_" in name]
 BINARY_KERNELS = [name for name in _ALL_KERNELS if "_binary_" in name]
+BATCHED_KERNELS = [name for name in _ALL_KERNELS if name.startswith("batched")]
 TRUNCATING_KERNELS = [name for name in _ALL_KERNELS if "_truncating_" in name]
 WIDENING_KERNELS = [name for name in _ALL_KERNELS if "_widening_" in name]
-# Those that `gemm` reaches.
+# Those that take any call of `gemm`.
 KERNELS = [
-    name for name in _ALL_KERNELS if name not in GATED_KERNELS + BINARY_KERNELS + TRUNCATING_KERNELS
+    name
+    for name in _ALL_KERNELS
+    if name not in GATED_KERNELS + BINARY_KERNELS + BATCHED_KERNELS + TRUNCATING_KERNELS
 ]
 
 
 def _running_architecture():
     """From the card and the build, so that a kernel missing from the table fails its tests."""
     major, minor = torch.cuda.get_device_capability()
-    return max(each for each in torch.ops.cutlass_ext._architectures() if each <= 10 * major + minor)
+    return max(
+        each for each in torch.ops.cutlass_ext._architectures() if each <= 10 * major + minor
+    )
 
 
 _IS_HOPPER = bool(KERNELS) and torch.cuda.get_device_capability() == (9, 0)
 _ARCHITECTURE = _running_architecture() if KERNELS else 0
-needs_hopper = pytest.mark.skipif(not _IS_HOPPER or _ARCHITECTURE != 90, reason="needs the Hopper kernels")
+needs_hopper = pytest.mark.skipif(
+    not _IS_HOPPER or _ARCHITECTURE != 90, reason="needs the Hopper kernels"
+)
 HAS_TF32 = _ARCHITECTURE >= 80
 
 # The longest K that the shallow kernels take.

@@ -15,6 +15,7 @@ import torch
 import cutlass_ext
 from calls import FULL_EPILOGUE, random_call
 from kernel_table import (
+    BATCHED_KERNELS,
     GATED_KERNELS,
     KERNELS,
     SHALLOW_K,
@@ -102,6 +103,13 @@ def test_unaligned_plain_with_each_store(kernel):
     plans = reversed(plans_of(kernel, call.plans))
     for plan in {(plan["store"], plan["overlap"]): plan for plan in plans}.values():
         call.check(plan)
+
+
+@pytest.mark.parametrize("kernel", BATCHED_KERNELS)
+@pytest.mark.parametrize(("layout", "shape"), [("rc", (9, 10, 24)), ("cr", (8, 11, 5))], ids=str)
+def test_batched(kernel, layout, shape):
+    call = Staged(KINDS[family_of(kernel)], shape, layout=layout, batches=((301,), (301,)))
+    call.check(plans_of(kernel, call.plans)[0])
 
 
 @pytest.mark.parametrize("kernel", GATED_KERNELS)

@@ -87,6 +87,9 @@ inline constexpr Row kRows[] = {
     {Schedule::kDirect, 32, 32, kAll | kInt8Wide | kBinary},
     {Schedule::kDirect, 32, 8, kHalf | kFloat32 | kInt8 | kFloat64},
     {Schedule::kDirect, 16, 16, kAll | kFloat64},
+    {Schedule::kBatched, 32, 32, kHalf},
+    {Schedule::kBatched, 16, 32, kHalf},
+    {Schedule::kBatched, 16, 16, kHalf},
     {Schedule::kShallow, 16, 64, kHalf | kFloat32},
     {Schedule::kShallow, 16, 32, kHalf | kFloat32},
     {Schedule::kShallow, 16, 16, kHalf | kFloat32},
@@ -125,8 +128,9 @@ inline constexpr auto kTable = [] {
 inline std::string name_of(const KernelShape& shape) {
   constexpr std::array kArithmetics{"f16",      "bf16", "f32", "tf32",  "int8",
                                     "int8wide", "fp8",  "f64", "binary"};
-  constexpr std::array kFamilies{"thin_", "shallow_", "direct_", "streaming_", "tiled_"};
-  constexpr std::array kSchedules{"", "", "", "", "", "", "pingpong_", "solo_"};
+  constexpr std::array kFamilies{"thin_",   "shallow_",   "batched_",
+                                 "direct_", "streaming_", "tiled_"};
+  constexpr std::array kSchedules{"", "", "", "", "", "", "", "pingpong_", "solo_"};
   constexpr std::array kFeeds{"", "gated_", "splitting_", "widening_", "truncating_"};
   return std::string(shape.is_hopper() ? "hopper_"
                                        : kFamilies.at(static_cast<size_t>(shape.schedule))) +

@@ -1,6 +1,7 @@
 // Instantiates one unit's share of the kernel table.
 #include <utility>
 
+#include "cutlass_ext/gemm/batched/kernel.cuh"
 #include "cutlass_ext/gemm/direct/kernel.cuh"
 #include "cutlass_ext/gemm/hopper/kernel.cuh"
 #include "cutlass_ext/gemm/shallow/kernel.cuh"
@@ -24,6 +25,8 @@ const void* instantiate() {
     return reinterpret_cast<const void*>(&thin::gemm_kernel<Config>);
   } else if constexpr (kShape.schedule == Schedule::kShallow) {
     return reinterpret_cast<const void*>(&shallow::gemm_kernel<Config>);
+  } else if constexpr (kShape.schedule == Schedule::kBatched) {
+    return reinterpret_cast<const void*>(&batched::gemm_kernel<Config>);
   } else if constexpr (kShape.schedule == Schedule::kStreaming) {
     return reinterpret_cast<const void*>(&streaming::gemm_kernel<Config>);
   } else if constexpr (kShape.schedule == Schedule::kTiled) {

@@ -92,6 +92,7 @@ void Enumerator::add_kernel(int kernel) {
   if (problem_.k == 0) return;
   if (shape().schedule == Schedule::kTiled) return add_tiled();
   if (shape().schedule == Schedule::kStreaming) return add_streaming();
+  if (shape().schedule == Schedule::kBatched) return add_batched();
 
   // Only float32, TF32 and quantised weights treat their operands differently enough to gain from
   // writing across the grain.

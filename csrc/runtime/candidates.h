@@ -38,6 +38,8 @@ class Enumerator {
   void add_streaming();
   void add_teams(int stage_bytes, int resident_warps);
   void add_team_block(int stage_bytes, int resident_warps);
+  void add_batched();
+  void add_batched_share(batched::Share share);
   void add_shallow();
   void add_thin();
 

@@ -68,6 +68,8 @@ double kernel_us(const Problem& problem, const Plan& plan, const Device& device)
       return thin_kernel_us(problem, plan, device);
     case Schedule::kShallow:
       return shallow_kernel_us(problem, plan, device);
+    case Schedule::kBatched:
+      return batched_kernel_us(problem, plan, device);
     case Schedule::kDirect:
       return direct_kernel_us(problem, plan, device);
     case Schedule::kTiled:

@@ -19,6 +19,7 @@ double estimate_us(const Problem& problem, const Plan& plan, const Device& devic
 double hopper_kernel_us(const Problem& problem, const Plan& plan, const Device& device);
 double tiled_kernel_us(const Problem& problem, const Plan& plan, const Device& device);
 double direct_kernel_us(const Problem& problem, const Plan& plan, const Device& device);
+double batched_kernel_us(const Problem& problem, const Plan& plan, const Device& device);
 double shallow_kernel_us(const Problem& problem, const Plan& plan, const Device& device);
 double thin_kernel_us(const Problem& problem, const Plan& plan, const Device& device);
 double streaming_kernel_us(const Problem& problem, const Plan& plan, const Device& device);

@@ -123,6 +123,26 @@ void launch_streaming(const Launch& launch, const MappedTensor& a, const MappedT
                &params);
 }
 
+void launch_batched(const Launch& launch) {
+  const auto& [problem, plan, epilogue, partials, queue] = launch;
+  const auto regions = batched::Regions::of(problem, plan.share);
+  const auto operand = [](const Operand& source, int64_t region) {
+    return batched::OperandParams{source.view, batched::read_of(source), static_cast<int>(region)};
+  };
+  const batched::Params params{operand(problem.operand_a(), regions.a),
+                               operand(problem.operand_b(), regions.b),
+                               static_cast<int>(regions.result),
+                               problem.k,
+                               problem.inner_batches,
+                               plan.share,
+                               FastDivisor(ceil_div(plan.share.rows, plan.shape().tile_m)),
+                               FastDivisor(ceil_div(problem.n, plan.shape().tile_n)),
+                               {plan.grid, plan.order},
+                               epilogue};
+  queue.launch(kernels::gemm_entry(plan.kernel),
+               {dim3(plan.blocks), plan.warps * kWarpSize, plan.shared_bytes}, &params);
+}
+
 void launch_shallow(const Launch& launch) {
   const auto& [problem, plan, epilogue, partials, queue] = launch;
   const shallow::Params params{
@@ -209,6 +229,8 @@ void launch(const Problem& problem, const Plan& plan, char* scratch, const Queue
     launch_thin(launch);
   } else if (plan.shape().schedule == Schedule::kShallow) {
     launch_shallow(launch);
+  } else if (plan.shape().schedule == Schedule::kBatched) {
+    launch_batched(launch);
   } else if (plan.shape().schedule == Schedule::kDirect) {
     launch_direct(launch);
   } else {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cutlass_ext/epilogue/params.h"
+#include "cutlass_ext/gemm/batched/params.h"
 #include "cutlass_ext/gemm/hopper/layout.h"
 #include "cutlass_ext/gemm/problem.h"
 #include "cutlass_ext/gemm/tile_scheduler.h"
@@ -67,6 +68,7 @@ struct Plan {
   int team_size = 1;  // The warps that share a tile's K, or in the thin kernel the threads.
   int warps = 1;
   int shared_bytes = 0;
+  batched::Share share;
 
   double estimated_us = 0;
 

@@ -20,6 +20,7 @@ enum class Arithmetic : uint8_t {
 enum class Schedule : uint8_t {
   kThin,         // Dot products on the CUDA cores, for a few columns.
   kShallow,      // For a short K: every warp multiplies straight from global memory.
+  kBatched,      // For small matrices: a block holds whole ones in shared memory.
   kDirect,       // Every warp loads and multiplies on its own, from any strides.
   kStreaming,    // For a few columns: every warp widens weights straight from global memory.
   kTiled,        // A block's warps share the stages of one tile, at any alignment.
