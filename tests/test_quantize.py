@@ -2,6 +2,7 @@
 
 import copy
 import io
+import pickle
 import weakref
 from typing import get_args
 
@@ -197,6 +198,15 @@ def pickled(model):
     return torch.load(file, weights_only=False)
 
 
+@pytest.mark.parametrize(
+    ("change", "function"),
+    [(cutlass_ext.convert, b"_new_converted"), (lambda x: quantize(x, "fp8"), b"_new_quantized")],
+)
+def test_layers_in_earlier_pickles_are_still_found(change, function):
+    saved = b"ccutlass_ext._convert\n%s\n(ctorch.nn.modules.linear\nLinear\ntR." % function
+    assert type(pickle.loads(saved)) is type(change(nn.Linear(8, 8)))
+
+
 @each_scheme
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, pickled])
 def test_a_copy_is_independent_and_still_guards_its_loading(scheme, duplicate):
@@ -364,6 +374,22 @@ def test_writing_to_the_weight_is_an_error(write):
         write(layer)
 
 
+@pytest.mark.parametrize(
+    "set_flag",
+    [
+        lambda weight, flag: setattr(weight, "requires_grad", flag),
+        lambda weight, flag: weight.requires_grad_(flag),
+        lambda weight, flag: weight.requires_grad_(requires_grad=flag),
+    ],
+    ids=["attribute", "method", "keyword"],
+)
+def test_the_weight_may_be_frozen_but_not_thawed(set_flag):
+    weight = quantize(nn.Linear(8, 8), "w8a16").weight
+    assert not operators_of(set_flag, weight, False).names
+    with pytest.raises(RuntimeError, match="cannot require a gradient"):
+        set_flag(weight, True)
+
+
 @pytest.mark.parametrize("first", [0, 1])
 @torch.no_grad()
 def test_pytorchs_encoder_calls_its_quantised_layers(first, device):
@@ -429,6 +455,12 @@ def test_casts_and_moves_leave_codes_and_scales_alone(scheme, cast, dtype, devic
     result = model(input.to(device, dtype))
     assert result.dtype == dtype
     assert_all_close([result.float().cpu()], [expected], TOLERANCES[scheme])
+
+
+def test_a_float64_model_runs_on_the_meta_device():
+    model = quantize(mlp("meta").double(), "w4a16")
+    result = model(torch.empty(3, WIDTH, dtype=torch.float64, device="meta"))
+    assert (result.shape, result.dtype) == ((3, 24), torch.float64)
 
 
 def test_there_are_no_buffers_for_data_parallel_training_to_broadcast():

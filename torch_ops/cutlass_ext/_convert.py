@@ -179,26 +179,31 @@ def _converted_class(cls: type[Module]) -> type[Module]:
     bases: tuple[type, ...] = (cls,)
     if issubclass(cls, torch.nn.Linear):
         bases = (Linear,) if cls is torch.nn.Linear else (cls, Linear)
-    members = {"forward": _replacement_forward(cls), **_origin(_converted_class, cls)}
+    members = {"forward": _replacement_forward(cls), **_origin(_new_converted, cls)}
     return type(cls.__name__, bases, members)
 
 
 @functools.cache
 def _quantized_class(cls: type[Module]) -> type[Module]:
-    return type(f"Quantized{cls.__name__}", (QuantizedLinear, cls), _origin(_quantized_class, cls))
+    return type(f"Quantized{cls.__name__}", (QuantizedLinear, cls), _origin(_new_quantized, cls))
 
 
-def _origin(derive: Callable[..., type[Module]], cls: type[Module]) -> dict[str, Any]:
+def _origin(new: Callable[[type], Module], cls: type[Module]) -> dict[str, Any]:
     """The members that tell how a class was made here, since pickle cannot find it by name."""
 
     def reduce(self: Module, protocol: SupportsIndex) -> tuple[Any, ...]:
-        return _new_derived, (derive, cls), self.__getstate__()
+        return new, (cls,), self.__getstate__()
 
     return {"_original_class": cls, "__reduce_ex__": reduce}
 
 
-def _new_derived(derive: Callable[..., type[Module]], cls: type[Module]) -> Module:
-    return object.__new__(derive(cls))
+# Saved models call these two by name.
+def _new_converted(cls: type) -> Module:
+    return object.__new__(_converted_class(cls))
+
+
+def _new_quantized(cls: type) -> Module:
+    return object.__new__(_quantized_class(cls))
 
 
 _PLAIN_LAYERS = (

@@ -41,7 +41,7 @@ class QuantizedLinear(Module):
 
     def product(self, input: Tensor, bias: Tensor | None, activation: Activation) -> Tensor:
         """``forward`` with another bias and activation."""
-        if has_kernel(input) or input.is_meta:
+        if has_kernel(input) or (input.is_meta and input.dtype in KERNEL_DTYPES):
             weight, scale = self.quantized_weight, self.weight_scale
             return quantized_linear(
                 input, weight, scale, bias, scheme=self.scheme, activation=activation

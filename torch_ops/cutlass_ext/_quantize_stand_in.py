@@ -51,10 +51,13 @@ class WeightStandIn(Tensor):
     ) -> Any:
         kwargs = kwargs or {}
         name = func.__name__
-        if name == "__set__":
-            raise RuntimeError(_READ_ONLY)
-        if name == "__get__":
+        is_assignment = name == "__set__"
+        if name in ("__get__", "__set__"):
             name = func.__self__.__name__  # type: ignore[attr-defined]
+        if name == "requires_grad_" or (is_assignment and name == "requires_grad"):
+            return _keep_frozen(*args, **kwargs)
+        if is_assignment:
+            raise RuntimeError(_READ_ONLY)
         if name in _METADATA:
             with torch._C.DisableTorchFunctionSubclass():
                 return func(*args, **kwargs)
@@ -74,6 +77,13 @@ class WeightStandIn(Tensor):
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
         return _call_with_values(func, args, kwargs or {})
+
+
+def _keep_frozen(weight: Tensor, requires_grad: bool = True) -> Tensor:
+    """Adapters such as LoRA's freeze the weight that they wrap."""
+    if requires_grad:
+        raise RuntimeError("cutlass_ext: a quantised layer's weight cannot require a gradient")
+    return weight
 
 
 def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
