@@ -58,8 +58,11 @@ def find_nvcc(torch_cuda_version: str) -> Path:
     nvcc = Path(CUDA_HOME or "", "bin", "nvcc")
     if CUDA_HOME is None or not nvcc.is_file():
         raise SystemExit(f"PyTorch uses CUDA {torch_cuda_version}, but nvcc was not found. {fix}")
-    if f"release {major}." not in subprocess.check_output([nvcc, "--version"], text=True):
+    report = subprocess.check_output([nvcc, "--version"], text=True)
+    if f"release {major}." not in report:
         raise SystemExit(f"PyTorch uses CUDA {torch_cuda_version}, but {nvcc} does not. {fix}")
+    if re.search(r"release 12\.[0-7],", report):
+        raise SystemExit(f"{nvcc} is older than CUDA 12.8. Set CUDA_HOME to a later 12.x toolkit.")
     return nvcc
 
 

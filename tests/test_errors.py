@@ -146,6 +146,10 @@ def test_out_may_not_overlap_an_input(valid):
     assert not buffer.any()
 
 
+def test_out_may_be_a_lazy_clone_of_an_input(valid):
+    valid.assert_right(valid.run_into(torch._lazy_clone(valid.a)))
+
+
 def test_out_may_share_a_buffer_with_an_input(valid):
     buffer = torch.cat([valid.a, valid.a])
     valid.assert_right(valid.but(a=buffer[:16]).run_into(buffer[16:]))

@@ -21,7 +21,10 @@ Call call_with_new_result(const Arguments& args, OptionalDType out_dtype) {
 inline Call call_into(const Tensor& out, const Arguments& args) {
   Call call{.args = args, .shape = check_shapes(args, out), .out = out};
   check_dtypes(args, out.scalar_type(), "out");
-  if (!out.is_meta()) check_overlap(out, args);
+  if (out.is_meta()) return call;
+  check_allocated(out);
+  out.mutable_data_ptr();  // Gives a lazy clone memory of its own.
+  check_overlap(out, args);
   return call;
 }
 

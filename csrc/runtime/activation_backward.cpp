@@ -9,8 +9,8 @@ namespace {
 
 namespace pass = cutlass_ext::activation_backward;
 
-// Up to here a block's rounds take less time than a second launch for the sums would.
-constexpr int kMaxUnslicedRows = 2 * pass::kRowsPerRound;
+// Up to here one block's round takes less time than a second launch for the sums would.
+constexpr int kMaxUnslicedRows = pass::kRowsPerRound;
 
 bool is_aligned(const pass::Params& params) {
   const auto bits = [](const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); };

@@ -58,8 +58,9 @@ void Enumerator::add_batched() {
 
 void Enumerator::add_batched_share(batched::Share share) {
   plan_.share = share;
-  plan_.grid = {ceil_div(problem_.m, share.rows), 1, problem_.outer_batches,
-                ceil_div(problem_.inner_batches, share.batches)};
+  plan_.grid = {static_cast<int>(ceil_div(int64_t{problem_.m}, share.rows)), 1,
+                problem_.outer_batches,
+                static_cast<int>(ceil_div(int64_t{problem_.inner_batches}, share.batches))};
   plan_.blocks = static_cast<int>(plan_.grid.tiles());
   plan_.order = {1, plan_.blocks, 1, 1};
   plan_.shared_bytes = static_cast<int>(batched::Regions::of(problem_, share).end);

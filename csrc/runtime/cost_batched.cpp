@@ -6,25 +6,25 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kBatchedLaunchUs = 1.3;
-constexpr double kBatchedUsPerBlock = 0.0005;
-constexpr double kBatchedMemoryCost = 1.2;
+constexpr double kBatchedLaunchUs = 0.649;
+constexpr double kBatchedUsPerBlock = 0.000522;
+constexpr double kBatchedMemoryCost = 1.23;
 
 // A warp's instructions.
-constexpr double kShareInstructions = 200;
-constexpr double kChunkInstructions = 8;
-constexpr double kWarpTileInstructions = 60;
-constexpr double kWarpStepInstructions = 15;
-constexpr double kMatrixInstructionsPerRow = 0.5;
-constexpr double kGatherInstructionsPerRow = 1.6;
-constexpr double kMmaInstructionsPerResult = 0.01;
-constexpr double kPairInstructionsPerResult = 0.1;
-constexpr double kElementInstructionsPerResult = 0.12;
+constexpr double kShareInstructions = 86;
+constexpr double kChunkInstructions = 12.5;
+constexpr double kWarpTileInstructions = 64.7;
+constexpr double kWarpStepInstructions = 26.5;
+constexpr double kMatrixInstructionsPerRow = 1.02;
+constexpr double kGatherInstructionsPerRow = 1.59;
+constexpr double kMmaInstructionsPerResult = 0.0116;
+constexpr double kPairInstructionsPerResult = 0.111;
+constexpr double kElementInstructionsPerResult = 0.0949;
 
-constexpr double kBatchedIssueCycles = 0.35;  // Of a multiprocessor, for each instruction.
-constexpr double kBatchedWarpCycles = 3;      // Of a warp.
-constexpr double kShareLatencyCycles = 1500;
-constexpr double kShareBytesPerCycle = 40;
+constexpr double kBatchedIssueCycles = 0.425;  // Of a multiprocessor, for each instruction.
+constexpr double kBatchedWarpCycles = 6.49;    // Of a warp.
+constexpr double kShareLatencyCycles = 811;
+constexpr double kShareBytesPerCycle = 21.3;
 
 }  // namespace
 

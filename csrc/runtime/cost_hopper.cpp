@@ -10,6 +10,7 @@ namespace {
 constexpr double kLaunchUs = 0.885;
 constexpr double kLateStartUs = 0.393;
 
+constexpr double kGatedLaunchUs = 0.687;
 constexpr double kSquareClusterUs = 0.173;
 constexpr double kCrowdedClusterUs = 0.041;  // Clusters of half-size blocks do not spread evenly.
 constexpr double kUsPerBlock = 0.0024;
@@ -27,15 +28,18 @@ constexpr double kHotLineCycles = 3.86;
 constexpr double kLineCycles = 0.0587;
 constexpr double kSplitCycles = 557;
 constexpr double kSplitterCyclesPerColumn = 8.3;
-constexpr double kSplitterTensorCost = 1.75;
+constexpr double kSplitterTensorCost = 1.3;
+constexpr double kSoloSplitterTensorCost = 1.75;
 constexpr double kSplitterStartUsPerColumn = 0.00142;
 constexpr double kPromotionCycles = 202;
 constexpr double kPromotionCyclesPerColumn = 0.509;
 constexpr double kTransposingCycles = 450;
 constexpr double kTensorCost = 1.1;
-constexpr double kGatedCycles = 400;
-constexpr double kGatedTensorCost = 1.1;
-constexpr double kGatedStoreBytesPerCycle = 24;
+constexpr double kGatedCycles = 245;
+constexpr double kGatedCyclesPerSlab = 202;
+constexpr double kGatedMulticastCycles = 59.5;
+constexpr double kGatedTensorCost = 0.698;
+constexpr double kGatedStoreBytesPerCycle = 25.7;
 
 // What a multiprocessor takes in a cycle. Loads that neighbouring blocks repeat are coalesced.
 constexpr double kSquareMulticastBytes = 78.9;
@@ -191,6 +195,7 @@ class Estimate {
   double launch_us() const {
     double us = kLaunchUs + kUsPerBlock * plan_.blocks;
     if (starts_late()) us += kLateStartUs;
+    if (shape_.is_gated()) us += kGatedLaunchUs;
     if (shape_.is_splitting()) us += kSplitterStartUsPerColumn * shape_.tile_n;
     if (blocks_side_by_side() == 1 && plan_.blocks_per_sm > 1 && plan_.cluster.blocks() > 1 &&
         4 * plan_.blocks > 3 * device_.sms)
@@ -240,10 +245,14 @@ class Estimate {
   double stage_cycles(double stages) const {
     const bool multicasts = plan_.cluster.tiles() > 1;
     const double tensor = blocks_side_by_side() * slabs() * slab_cycles() * kTensorCost *
-                          (shape_.is_splitting() ? kSplitterTensorCost : 1);
+                          (!shape_.is_splitting()               ? 1
+                           : shape_.schedule == Schedule::kSolo ? kSoloSplitterTensorCost
+                                                                : kSplitterTensorCost);
     const double promotion = kPromotionCycles + kPromotionCyclesPerColumn * shape_.tile_n +
                              (shape_.splits_float32() ? kSplitCycles : 0) +
-                             (shape_.is_splitting() ? kSplitterCyclesPerColumn * shape_.tile_n : 0);
+                             (shape_.is_splitting() ? kSplitterCyclesPerColumn * shape_.tile_n /
+                                                          shape_.consumer_warpgroups()
+                                                    : 0);
     const double gated = slab_cycles() + kGatedCycles;
     const double one_warp = shape_.promotes()   ? slab_cycles() + promotion
                             : shape_.is_gated() ? gated
@@ -262,7 +271,10 @@ class Estimate {
         problem_.gate.gated_a ? blocks_side_by_side() * plan_.a_stage.bytes() /
                                     kGatedStoreBytesPerCycle / ceil_div(problem_.n, shape_.tile_n)
                               : 0;
-    return slowest_overlapping(tensor * (shape_.is_gated() ? kGatedTensorCost : 1), one_warp,
+    const double gated_tensor = tensor * kGatedTensorCost +
+                                blocks_side_by_side() * slabs() * kGatedCyclesPerSlab +
+                                (multicasts ? kGatedMulticastCycles : 0);
+    return slowest_overlapping(shape_.is_gated() ? gated_tensor : tensor, one_warp,
                                slowest(intake, l2, latency)) +
            gated_store;
   }

@@ -23,7 +23,7 @@ constexpr double kReductionBytesPerUs = 2.35e6;
 constexpr double kRepairLaunchUs = 1.6;
 
 constexpr double kRowSumsLaunchUs = 1.4;
-constexpr double kGatedWriteCost = 1.4;
+constexpr double kGatedWriteCost = 0.492;
 constexpr double kGatePassLaunchUs = 3;
 constexpr double kGatePassCost = 3.9;  // For each byte of `a`.
 
@@ -121,7 +121,7 @@ double partial_sector_us(const Problem& problem, int run_columns, const Device& 
       bytes / slowest(bytes, kCachedResultShare * static_cast<double>(device.l2_bytes));
   const bool halves = problem.out.row_stride * size_of(problem.out.dtype) % kChunkBytes == 0;
   return (kCachedPartialSectorBytes + evicted * evicted * kEvictedPartialSectorBytes) *
-         (halves ? 0.5 : 1) * ceil_div(problem.n, run_columns) * problem.m *
+         (halves ? 0.5 : 1) * std::ceil(1.0 * problem.n / run_columns) * problem.m *
          static_cast<double>(problem.batches()) / device.memory_bytes_per_us;
 }
 

@@ -6,43 +6,43 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kWidenLaunchUs = 2.5;
-constexpr double kWidenCost = 1.6;  // For each byte of the copy.
+constexpr double kWidenLaunchUs = 2.31;
+constexpr double kWidenCost = 1.28;  // For each byte of the copy.
 
 // The Hopper kernel, once a launch.
-constexpr double kWideningLaunchUs = 1.5;
-constexpr double kWideningUsPerBlock = 0.0024;
-constexpr double kWideningLateUs = 0.8;
-constexpr double kWideningPartUs = 0.2;
-constexpr double kWideningExchangeBytesPerUs = 26800;
-constexpr double kWideningMemoryCost = 1.1;
+constexpr double kWideningLaunchUs = 1.15;
+constexpr double kWideningUsPerBlock = 0.00145;
+constexpr double kWideningLateUs = 0.797;
+constexpr double kWideningPartUs = 0.129;
+constexpr double kWideningExchangeBytesPerUs = 28400;
+constexpr double kWideningMemoryCost = 0.98;
 
 // For each box of 64 of K.
-constexpr double kBoxCycles = 200;
-constexpr double kBoxCyclesPerColumn = 1;
-constexpr double kBoxIssueCycles = 100;  // For each warpgroup of a multiprocessor.
-constexpr double kBoxTensorCost = 1.15;
-constexpr double kBoxIntakeBytes = 55;
-constexpr double kBoxL2Bytes = 47;
-constexpr double kBoxLatencyCycles = 1900;
+constexpr double kBoxCycles = 191;
+constexpr double kBoxCyclesPerColumn = 0.846;
+constexpr double kBoxIssueCycles = 178;  // For each warpgroup of a multiprocessor.
+constexpr double kBoxTensorCost = 1.07;
+constexpr double kBoxIntakeBytes = 77.7;
+constexpr double kBoxL2Bytes = 64.5;
+constexpr double kBoxLatencyCycles = 1820;
 
 // A warp's epilogue.
-constexpr double kWideningTileCycles = 600;
-constexpr double kLightPieceCycles = 250;
+constexpr double kWideningTileCycles = 1010;
+constexpr double kLightPieceCycles = 259;
 constexpr double kFullPieceCycles = 700;
 constexpr double kScatteredPieceCycles = 550;
-constexpr double kPartialPieceCycles = 350;
+constexpr double kPartialPieceCycles = 428;
 
 // The streaming kernel. A round is a warp's share of one group.
-constexpr double kStreamingLaunchUs = 2;
-constexpr double kStreamingUsPerMember = 0.03;
-constexpr double kStreamingUsPerColumn = 0.02;
-constexpr double kStreamingMemoryCost = 1.3;
-constexpr double kRoundCycles = 1200;
-constexpr double kRoundCyclesPerColumn = 30;
-constexpr double kRoundIssueCycles = 100;
-constexpr double kRoundIssueCyclesPerColumn = 2;
-constexpr double kRoundIssueCyclesPerRead = 8;
+constexpr double kStreamingLaunchUs = 2.23;
+constexpr double kStreamingUsPerMember = 0.0322;
+constexpr double kStreamingUsPerColumn = 0.0205;
+constexpr double kStreamingMemoryCost = 1.62;
+constexpr double kRoundCycles = 1480;
+constexpr double kRoundCyclesPerColumn = 30.9;
+constexpr double kRoundIssueCycles = 151;
+constexpr double kRoundIssueCyclesPerColumn = 2.06;
+constexpr double kRoundIssueCyclesPerRead = 7.66;
 
 double box_cycles(const Problem& problem, const Plan& plan, const Device& device, double stages) {
   const KernelShape& shape = plan.shape();

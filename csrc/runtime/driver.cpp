@@ -121,8 +121,8 @@ const Device& current_device(int index) {
   thread_local std::map<int, Device> devices;
   auto found = devices.find(index);
   if (found == devices.end()) {
-    // A new thread, such as autograd's, has no current context until this call.
-    check(cudaSetDevice(index), "select the GPU");
+    // The query gives a new thread, such as autograd's, the context that tensor maps need.
+    // cudaSetDevice would do that too, but would replace a green context.
     found = devices.emplace(index, query_device(index)).first;
   }
   return found->second;

@@ -76,9 +76,11 @@ std::vector<Extent> choose_cuts(Problem piece, const Device& device) {
   size_t best_count = 0;
   double best_us = std::numeric_limits<double>::infinity();
   while (true) {
+    const Extent longest =
+        std::ranges::max(kExtents, {}, [&](Extent extent) { return piece.*extent; });
     std::optional<Extent> cut;
     if (has_too_many_tiles(piece)) {
-      cut = std::ranges::max(kExtents, {}, [&](Extent extent) { return piece.*extent; });
+      cut = longest;
       best_count = cuts.size() + 1;
     } else {
       const double us = std::ldexp(cheapest(piece, device, kMaxScratchBytes).estimated_us,
@@ -89,6 +91,7 @@ std::vector<Extent> choose_cuts(Problem piece, const Device& device) {
       }
       const int64_t wanted = cheapest(piece, device, kNoLimit).scratch_bytes();
       if (wanted > kMaxScratchBytes) cut = best_cut(piece, device, wanted);
+      if (!cut && std::isinf(best_us) && piece.*longest > 1) cut = longest;
     }
     if (!cut) break;
     cuts.push_back(*cut);

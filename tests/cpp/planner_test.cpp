@@ -51,6 +51,15 @@ Problem linear(int m, int n, int k, DType dtype = DType::kBFloat16) {
   return problem;
 }
 
+// The same with quantised weights.
+Problem weight_only(int m, int n, int k, DType weights) {
+  Problem problem = linear(m, n, k);
+  problem.b.dtype = weights;
+  problem.b.column_stride = problem.stored_depth(problem.b);
+  if (weights == DType::kInt4) problem.groups = {memory, n, 1, 0, 0, DType::kInt32};
+  return problem;
+}
+
 Plan only_plan(const Problem& problem, const Device& device = kH100) {
   const std::vector<Piece> pieces = plan(problem, device);
   EXPECT_EQ(pieces.size(), 1);
@@ -79,8 +88,12 @@ TEST(Planner, EveryCandidateFitsTheDevice) {
     return static_cast<int>(std::exp2(std::uniform_real_distribution<>(0, 14)(random)));
   };
   for (int round = 0; round < 30; ++round) {
-    for (const DType dtype : kDTypes) {
-      const Problem problem = linear(extent(), extent(), extent(), dtype);
+    std::vector<Problem> problems;
+    for (const DType dtype : kDTypes)
+      problems.push_back(linear(extent(), extent(), extent(), dtype));
+    for (const DType weights : {DType::kInt8, DType::kInt4})
+      problems.push_back(weight_only(extent(), extent(), round_up(extent(), 8), weights));
+    for (const Problem& problem : problems) {
       for (const Device& device : kDevices) {
         const std::vector<Plan> plans = ranked_candidates(problem, device);
         ASSERT_FALSE(plans.empty());
@@ -148,6 +161,29 @@ TEST(Planner, PiecesAreNoSlowerThanOnePlanWithinTheLimit) {
   double total_us = 0;
   for (const Piece& piece : plan(problem, kH100)) total_us += piece.plan.estimated_us;
   EXPECT_LE(total_us, ranked_candidates(problem, kH100).front().estimated_us);
+}
+
+TEST(Planner, ReadsQuantisedWeightsInPlaceForAFewRowsOnEveryGpu) {
+  for (const Device& device : kDevices) {
+    for (const DType weights : {DType::kInt8, DType::kInt4})
+      EXPECT_TRUE(only_plan(weight_only(8, 4096, 4096, weights), device).shape().is_widening());
+  }
+}
+
+TEST(Planner, CutsMisalignedWeightsUntilTheirCopyFits) {
+  for (const Device& device : kDevices) {
+    for (const Piece& piece : plan(weight_only(2375, 129190, 14068, DType::kInt8), device)) {
+      expect_runnable(piece.plan, device);
+      EXPECT_LE(piece.plan.scratch_bytes(), kMaxScratchBytes);
+    }
+  }
+}
+
+TEST(Planner, CountsTheBlocksOfTheLongestExtent) {
+  for (const Device& device : kDevices) {
+    for (const Plan& candidate : ranked_candidates(linear(kMaxExtent, 3, 2), device))
+      expect_runnable(candidate, device);
+  }
 }
 
 TEST(Planner, FindsAPlanWhenTheDeviceReportsNoBandwidth) {

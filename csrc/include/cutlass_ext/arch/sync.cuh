@@ -94,8 +94,8 @@ CUTLASS_EXT_DEVICE void cluster_sync_relaxed() {
 
 // Also shows the cluster this block's earlier writes to its shared memory.
 CUTLASS_EXT_DEVICE void cluster_sync() {
-  cuda::ptx::fence_sync_restrict(cuda::ptx::sem_release, cuda::ptx::space_shared,
-                                 cuda::ptx::scope_cluster);
+  // The cuda::ptx of CUDA 12.8 lacks this fence.
+  asm volatile("fence.release.sync_restrict::shared::cta.cluster;" ::: "memory");
   cluster_sync_relaxed();
 }
 

@@ -97,7 +97,10 @@ class ResultWriter {
   CUTLASS_EXT_DEVICE char* staging() const { return staging_; }
 
   // Shared memory must outlive the stores that read it.
-  CUTLASS_EXT_DEVICE void finish() const { arch::tma_store_wait<0>(); }
+  CUTLASS_EXT_DEVICE void finish() {
+    arch::tma_store_wait<0>();
+    written_ = 0;
+  }
 
  private:
   template <int kCount>

@@ -109,6 +109,7 @@ struct KernelConfig : ArithmeticTypes<kArithmeticValue> {
   static constexpr bool kIsSplitting = kShape.is_splitting();
   static constexpr bool kIsWidening = kShape.is_widening();
   static constexpr bool kSharesMultiprocessor = kShape.shares_multiprocessor();
+  static constexpr int kSplitterWarps = kShape.splitter_warps();
   static constexpr int kHopperThreads = kShape.hopper_threads();
 };
 

@@ -41,7 +41,6 @@ enum class Feed : uint8_t {
 inline constexpr int kWarpgroupThreads = 4 * kWarpSize;
 inline constexpr int kWarpgroupRows = 64;
 inline constexpr int kProducerWarps = 2;
-inline constexpr int kSplitterWarps = 2;
 inline constexpr int kFragmentRows = 16;
 inline constexpr int kFloat32Planes = 3;  // bfloat16 numbers that add up to one float32.
 
@@ -140,12 +139,15 @@ struct KernelShape {
     return schedule == Schedule::kSolo || (is_widening() && tile_n <= 16);
   }
 
-  // Registers are traded between whole warpgroups, so trading producers need four warps.
+  // Beside two consumers they take one warp of each scheduler, or they would set the pace.
+  constexpr int splitter_warps() const { return is_splitting() ? 2 * consumer_warpgroups() : 0; }
+
+  // The consumers, the producers and the splitters. Registers are traded between whole warpgroups,
+  // so trading producers need four warps.
   constexpr int hopper_threads() const {
-    return shares_multiprocessor()
-               ? consumer_warpgroups() * kWarpgroupThreads +
-                     (kProducerWarps + (is_splitting() ? kSplitterWarps : 0)) * kWarpSize
-               : 3 * kWarpgroupThreads;
+    return consumer_warpgroups() * kWarpgroupThreads +
+           (shares_multiprocessor() ? kProducerWarps * kWarpSize : kWarpgroupThreads) +
+           splitter_warps() * kWarpSize;
   }
 };
 

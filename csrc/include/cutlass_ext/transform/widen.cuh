@@ -4,6 +4,7 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include "cutlass_ext/arch/mma.cuh"
 #include "cutlass_ext/gemm/problem.h"
 #include "cutlass_ext/visit.cuh"
 
@@ -41,7 +42,12 @@ class Widener {
     uint32_t bits = __byte_perm(word, 0, kHasGroups ? pair * 0x0101 : pair * 0x0202 + 0x0100);
     // (bits & kMask) ^ kFlip, for which the compiler would take two instructions.
     asm("lop3.b32 %0, %0, %1, %2, 0x6A;" : "+r"(bits) : "n"(kMask), "n"(kFlip));
-    Halves values = __hfma2(halves(bits), halves(kUnits), offset_);
+    Halves values;
+    if constexpr (kIsFloat16 || arch::kCapability >= 80) {
+      values = __hfma2(halves(bits), halves(kUnits), offset_);
+    } else {
+      values = __hadd2(__hmul2(halves(bits), halves(kUnits)), offset_);
+    }
     if constexpr (kHasGroups || !kIsFloat16) values = __hmul2(values, scale_);
     return reinterpret_cast<const uint32_t&>(values);
   }

@@ -28,13 +28,18 @@ class Reader {
     if (operand_.read == Read::kAlongRows) return matrices<true>(first_k, depth);
     Words<kRows> result;
 #pragma unroll
-    for (int i = 0; i < kRows / 4; ++i) {
-      const int line = corner_ + min(lane_row() + i / 2 * 8, last_row_) * row_bytes();
-      const auto element = [&](int k) -> uint32_t {
-        return k < depth ? span_.plain_at(line + k * k_bytes()) : 0;
-      };
-      const int k = first_k + i % 2 * 8 + lane_column();
-      result.words[i / 2][i % 2] = __byte_perm(element(k), element(k + 1), 0x5410);
+    for (int half = 0; half < 2; ++half) {
+      // Predicated loads would each work out their address anew. These are all made, and the
+      // permutation takes zeros in place of those past the end.
+      const int k = first_k + 8 * half + lane_column();
+      const int offsets[] = {min(k, depth - 1) * k_bytes(), min(k + 1, depth - 1) * k_bytes()};
+      const uint32_t selector = k + 1 < depth ? 0x5410 : k < depth ? 0x2210 : 0x2222;
+#pragma unroll
+      for (int i = 0; i < kRows / 8; ++i) {
+        const int line = corner_ + min(lane_row() + 8 * i, last_row_) * row_bytes();
+        result.words[i][half] = __byte_perm(span_.plain_at(line + offsets[0]),
+                                            span_.plain_at(line + offsets[1]), selector);
+      }
     }
     return result;
   }

@@ -64,6 +64,8 @@ class Consumer {
     } else {
       multiply(sums, pipeline, tile, work.k_blocks, has_successor);
     }
+    // That main loop has no register to keep the writer's place in.
+    if constexpr (Config::kIsSplitting) writer_.finish();
     if (params_.finishes_lightly && work.partial_slot == Work::kFinal)
       return finish_slabs(sums, tile);
     finish_pieces(sums, tile, work.partial_slot, [&](const Piece& piece, Origin origin) {

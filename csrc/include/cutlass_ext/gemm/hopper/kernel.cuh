@@ -11,6 +11,7 @@ __global__ void __launch_bounds__(Config::kHopperThreads, Config::kSharesMultipr
     gemm_kernel(const __grid_constant__ ParamsOf<Config> params) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
   extern __shared__ __align__(1024) char hopper_shared[];
+  constexpr int kWarps = Config::kHopperThreads / kWarpSize;
   constexpr int kProducerWarp = 4 * Config::kConsumerWarpgroups;
   constexpr bool kTradesRegisters = !Config::kSharesMultiprocessor;
 
@@ -23,29 +24,26 @@ __global__ void __launch_bounds__(Config::kHopperThreads, Config::kSharesMultipr
   if (warp == 0 && params.stores_by_tma && arch::elect_one()) {
     arch::prefetch_tensor_map(&params.output_maps[EpilogueParams::kResult]);
   }
-  pipeline.initialize(warp, Config::kHopperThreads / kWarpSize, 4 * Config::kWarpgroupsPerTile,
-                      Config::kIsSplitting);
+  pipeline.initialize(warp, kWarps, 4 * Config::kWarpgroupsPerTile, Config::kSplitterWarps);
   __syncthreads();
   if (params.cluster.tiles() > 1) arch::cluster_sync_relaxed();
 
   // Where blocks share a tile, all their threads meet twice: when the sums are published, and
   // when they have been read.
   const bool shares_tile = params.cluster.k > 1;
-  if (warp >= kProducerWarp) {
-    if constexpr (kTradesRegisters) arch::shrink_registers<Config::kIsSplitting ? 56 : 40>();
-    if (produces) Producer<Config>(params, place, operand).run(pipeline);
-    if constexpr (Config::kIsSplitting) {
-      if (!produces) run_splitter<Config>(params, place, pipeline);
-    }
-    if (shares_tile) {
-      arch::cluster_sync_relaxed();
-      arch::cluster_sync_relaxed();
-    }
-  } else {
-    if constexpr (kTradesRegisters) arch::grow_registers<Config::kIsSplitting ? 224 : 232>();
+  if (warp < kProducerWarp) {
+    if constexpr (kTradesRegisters) arch::grow_registers<Config::kIsSplitting ? 216 : 232>();
     Consumer<Config>(params, place, hopper_shared, warp).run(pipeline);
+  } else if (!Config::kIsSplitting || warp < kWarps - Config::kSplitterWarps) {
+    if constexpr (kTradesRegisters) arch::shrink_registers<40>();
+    if (produces) Producer<Config>(params, place, operand).run(pipeline);
+    if (shares_tile) arch::cluster_sync_relaxed();
+  } else if constexpr (Config::kIsSplitting) {
+    if constexpr (kTradesRegisters) arch::shrink_registers<40>();
+    run_splitter<Config>(params, place, pipeline);
     if (shares_tile) arch::cluster_sync_relaxed();
   }
+  if (shares_tile) arch::cluster_sync_relaxed();
 #endif
 }
 

@@ -21,14 +21,15 @@ class Pipeline {
   // The hardware sets up one barrier at a time, so all warps share the work. The cluster
   // synchronises afterwards.
   CUTLASS_EXT_DEVICE void initialize(int warp, int warps, int reading_warps,
-                                     bool is_splitting) const {
+                                     int splitter_warps) const {
     if (!arch::elect_one()) return;
 #pragma unroll 1
     for (int stage = warp; stage < stages_; stage += warps) {
       cuda::ptx::mbarrier_init(&full_[stage], kProducerWarps);
       cuda::ptx::mbarrier_init(empty(stage), reading_warps * peers_);
     }
-    if (is_splitting && warp < kPlaneSlots) cuda::ptx::mbarrier_init(split(warp), kSplitterWarps);
+    if (splitter_warps > 0 && warp < kPlaneSlots)
+      cuda::ptx::mbarrier_init(split(warp), splitter_warps);
     cuda::ptx::fence_mbarrier_init(cuda::ptx::sem_release, cuda::ptx::scope_cluster);
   }
 
@@ -123,7 +124,7 @@ template <class Config>
 CUTLASS_EXT_DEVICE void wait_until_cleared() {
   constexpr int kBarrier = 4;
   arch::named_barrier_sync(kBarrier, Config::kConsumerWarpgroups * kWarpgroupThreads +
-                                         (Config::kIsSplitting ? kSplitterWarps * kWarpSize : 0));
+                                         Config::kSplitterWarps * kWarpSize);
 }
 
 // Lets two consumer warpgroups take turns at the tensor cores.

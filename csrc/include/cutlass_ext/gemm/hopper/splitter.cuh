@@ -25,10 +25,10 @@ CUTLASS_EXT_DEVICE float2 load_pair(const char* stage, int row, int k) {
 
 // Each thread takes two neighbouring columns by four of K at a time. Columns past the result's edge
 // hold anything, and become zeros so that they cannot look like an infinity.
-template <int kColumns, Major kMajor>
+template <class Config, Major kMajor>
 CUTLASS_EXT_DEVICE void split_stage(const char* stage, char* planes, int columns) {
-  constexpr int kThreads = kSplitterWarps * kWarpSize;
-  constexpr int kPairs = kColumns / 2;
+  constexpr int kThreads = Config::kSplitterWarps * kWarpSize;
+  constexpr int kPairs = Config::kTileN / 2;
   const int thread = arch::unhoistable(static_cast<int>(threadIdx.x % kThreads));
 #pragma unroll 2
   for (int first = 0; first < kPairs * kFloatsPerLine / 4; first += kThreads) {
@@ -81,8 +81,8 @@ CUTLASS_EXT_DEVICE void run_splitter(const Params& params, const BlockPlace& pla
       for (int block = 0; block < work.k_blocks; ++block, pipeline.advance()) {
         pipeline.wait_until_full();
         pipeline.acquire_planes();
-        split_stage<Config::kTileN, major.value>(pipeline.stage() + b.stage_offset,
-                                                 pipeline.planes(kPlaneSlotBytes<Config>), columns);
+        split_stage<Config, major.value>(pipeline.stage() + b.stage_offset,
+                                         pipeline.planes(kPlaneSlotBytes<Config>), columns);
         pipeline.publish_planes();
       }
     });
