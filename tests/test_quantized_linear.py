@@ -160,6 +160,24 @@ def test_derivatives_are_those_of_the_dequantized_layer(device, scheme, dtype, a
         torch.testing.assert_close(got.double(), wanted, rtol=0, atol=bound)
 
 
+@pytest.mark.parametrize("scheme", ["w8a16", "w4a16"])
+def test_backward_dequantizes_a_large_weight_in_slices(device, scheme):
+    layer = random_layer(scheme, device, (2, 60000, 1300), F32, bias=False, placement="bare")
+    leaf, sampled = layer.input.requires_grad_(), slice(None, None, 997)
+    result = layer.run()[:, sampled]
+    upstream = torch.randn_like(result)
+    with torch.profiler.profile(
+        activities=[torch.profiler.ProfilerActivity.CPU], record_shapes=True
+    ) as profile:
+        (grad,) = torch.autograd.grad(result, leaf, upstream)
+    slices = [event for event in profile.events() if event.name == "cutlass_ext::_dequantize"]
+    assert sorted(event.concrete_inputs[2] for event in slices) == [276, 1024]
+
+    scale = layer.scale[:, sampled] if scheme == "w4a16" else layer.scale[sampled]
+    weight = layer.but(weight=layer.weight[sampled], scale=scale).weight_values()
+    torch.testing.assert_close(grad.double(), upstream.double() @ weight, rtol=0, atol=1e-6)
+
+
 @each_scheme
 def test_autocast_lowers_the_input_alone(device, scheme):
     layer = random_layer(scheme, device, (5, 64, 256), F32)

@@ -1,6 +1,7 @@
 #include "ops/derivatives.h"
 
 #include <ATen/ops/arange.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/pow.h>
 
 #include "ops/matrix_form.h"
@@ -134,13 +135,25 @@ std::optional<int64_t> quantized_depth_of(const Arguments& args) {
   return args.a.sym_size(-1).guard_int(__FILE__, __LINE__);
 }
 
-// A quantised layer is differentiated as a plain one, whose weight lives only as long as that
-// takes.
-void absorb_scale(Tensor& weight, Tensor& scale, std::optional<int64_t> quantized_depth,
-                  at::ScalarType dtype) {
-  if (!quantized_depth) return;
-  weight = Dequantize::handle().call(weight, scale, *quantized_depth, dtype);
-  scale.reset();
+// A quantised layer is differentiated as a plain one, a slice of its input features at a time, so
+// that the dequantised weight stays within the scratch limit.
+Tensor gradient_of_quantized_input(const Tensor& grad, const Tensor& weight, const Tensor& scale,
+                                   int64_t depth, const BackwardSettings& settings) {
+  constexpr int64_t kSliceElements = int64_t{1} << 26;
+  const int64_t rows = std::max<int64_t>(weight.sym_size(0).guard_int(__FILE__, __LINE__), 1);
+  const int64_t width = std::max<int64_t>(kSliceElements / rows / kGroupDepth, 1) * kGroupDepth;
+  const bool has_groups = weight.scalar_type() == at::kByte;
+  const int per_byte = has_groups ? 2 : 1;
+  std::vector<Tensor> slices;
+  for (int64_t first = 0; first < std::max<int64_t>(depth, 1); first += width) {
+    const int64_t end = first + width;
+    const Tensor values = Dequantize::handle().call(
+        weight.slice(1, first / per_byte, end / per_byte),
+        has_groups ? scale.slice(0, first / kGroupDepth, end / kGroupDepth) : scale,
+        std::min(end, depth) - first, settings.operand_dtype);
+    slices.push_back(gradient_of_a(grad, values, settings));
+  }
+  return slices.size() == 1 ? slices.front() : at::cat(slices, -1);
 }
 
 Tensor tangent_of(const Tensor& tensor) {
@@ -206,8 +219,13 @@ std::vector<Tensor> input_gradients(std::vector<Tensor> grads, SavedTensors save
   }
   if (!wanted[kInputA] && !wanted[kInputB]) return gradients;
 
-  absorb_scale(saved[kSavedB], saved[kSavedScaleB], settings.quantized_depth,
-               settings.operand_dtype);
+  if (const std::optional<int64_t> depth = settings.quantized_depth) {
+    const Tensor result =
+        gradient_of_quantized_input(grad, saved[kSavedB], saved[kSavedScaleB], *depth, settings);
+    gradients[kInputA] = form.a_is_vector ? result.squeeze(0) : result;
+    return gradients;
+  }
+
   // A scale can lie along the inner dimension here, so it multiplies the gradient beforehand. That
   // may leave the range of a 16-bit type, so scaled products are differentiated in float32.
   const bool scaled = saved[kSavedScaleA].defined() || saved[kSavedScaleB].defined();
@@ -234,7 +252,8 @@ void set_tangents(const Arguments& args, const TensorPair& results) {
   Tensor tangent = result.new_zeros_symint(result.sym_sizes());
   const auto add_product = [&](const Tensor& a, Tensor b) {
     Tensor scale_b = args.scale_b;
-    absorb_scale(b, scale_b, quantized_depth_of(args), dtype);
+    if (const std::optional<int64_t> depth = quantized_depth_of(args))
+      b = Dequantize::handle().call(b, std::exchange(scale_b, {}), *depth, dtype);
     tangent = Gemm::handle().call(a, args.b_is_transposed() ? b.t() : b, tangent, {},
                                   if_defined(args.scale_a), if_defined(scale_b), args.alpha, kOne,
                                   "none", dtype);

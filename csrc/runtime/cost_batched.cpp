@@ -6,25 +6,25 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kBatchedLaunchUs = 0.649;
-constexpr double kBatchedUsPerBlock = 0.000522;
-constexpr double kBatchedMemoryCost = 1.23;
+constexpr double kBatchedLaunchUs = 0.536;
+constexpr double kBatchedUsPerBlock = 0.000591;
+constexpr double kBatchedMemoryCost = 1.24;
 
 // A warp's instructions.
-constexpr double kShareInstructions = 86;
-constexpr double kChunkInstructions = 12.5;
-constexpr double kWarpTileInstructions = 64.7;
-constexpr double kWarpStepInstructions = 26.5;
-constexpr double kMatrixInstructionsPerRow = 1.02;
-constexpr double kGatherInstructionsPerRow = 1.59;
-constexpr double kMmaInstructionsPerResult = 0.0116;
-constexpr double kPairInstructionsPerResult = 0.111;
-constexpr double kElementInstructionsPerResult = 0.0949;
+constexpr double kShareInstructions = 105;
+constexpr double kChunkInstructions = 13.9;
+constexpr double kWarpTileInstructions = 38.9;
+constexpr double kWarpStepInstructions = 53.8;
+constexpr double kMatrixInstructionsPerRow = 1.13;
+constexpr double kGatherInstructionsPerRow = 1.32;
+constexpr double kMmaInstructionsPerResult = 0.00929;
+constexpr double kPairInstructionsPerResult = 0.0991;
+constexpr double kElementInstructionsPerResult = 0.0742;
 
-constexpr double kBatchedIssueCycles = 0.425;  // Of a multiprocessor, for each instruction.
-constexpr double kBatchedWarpCycles = 6.49;    // Of a warp.
-constexpr double kShareLatencyCycles = 811;
-constexpr double kShareBytesPerCycle = 21.3;
+constexpr double kBatchedIssueCycles = 0.374;  // Of a multiprocessor, for each instruction.
+constexpr double kBatchedWarpCycles = 6.28;    // Of a warp.
+constexpr double kShareLatencyCycles = 974;
+constexpr double kShareBytesPerCycle = 23.3;
 
 }  // namespace
 

@@ -3,6 +3,8 @@
 
 #include "cutlass_ext/epilogue/light.cuh"
 #include "cutlass_ext/gemm/hopper/gated_loop.cuh"
+#include "cutlass_ext/gemm/hopper/promoting_loop.cuh"
+#include "cutlass_ext/gemm/hopper/transposing_loop.cuh"
 #include "cutlass_ext/gemm/hopper/widening_loop.cuh"
 
 namespace cutlass_ext::hopper {
