@@ -67,7 +67,6 @@ inline constexpr Row kRows[] = {
     {Schedule::kCooperative, 128, 128, kHalf, Feed::kWidening},
     {Schedule::kCooperative, 128, 96, kHalf, Feed::kWidening},
     {Schedule::kCooperative, 128, 64, kHalf, Feed::kWidening},
-    {Schedule::kCooperative, 128, 32, kHalf, Feed::kWidening},
     {Schedule::kCooperative, 128, 16, kHalf, Feed::kWidening},
     {Schedule::kSolo, 64, 64, kHalf, Feed::kWidening},
     {Schedule::kSolo, 64, 32, kHalf, Feed::kWidening},

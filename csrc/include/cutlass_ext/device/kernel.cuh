@@ -20,18 +20,14 @@ CUTLASS_EXT_DEVICE void for_each_inside(const Out& out, Origin origin, Body body
 // Each warp takes one run of the sums in shared memory.
 template <class Config, class Out, class Epilogue>
 CUTLASS_EXT_DEVICE void finish_with(const Epilogue& epilogue, const Out& out,
-                                    const typename Config::Sum* shared, Origin tile) {
+                                    typename Config::Sum* shared, Origin tile) {
   using Place = tiled::WarpPlace<Config>;
   using Result = typename Out::Element;
-  constexpr int kSlabs = Config::kTileM / kFragmentRows;
   constexpr int kPiece = Config::kFragmentColumns;
 
-  const int warp = arch::warp_index();
-  if (warp >= Place::kRuns) return;
-  const Origin run =
-      tile.shifted(warp % kSlabs * kFragmentRows, warp / kSlabs * Place::kRunColumns);
-  const tiled::SharedSums<Config> sums{
-      shared + (warp * kFragmentRows + lane_row()) * Place::kSumPitch + lane_column()};
+  const tiled::SharedRun<Config> sums{shared};
+  if (sums.column >= Config::kTileN) return;
+  const Origin run = tile.shifted(sums.row, sums.column);
 #pragma unroll 1
   for (int first = 0; first < Place::kRunColumns; first += kPiece) {
     const auto piece = sums.template columns_from<kPiece>(first);
