@@ -35,7 +35,9 @@ def describe_installation() -> str:
         "GPUs": len(gpus),
     }
     if torch.version.cuda:
-        facts["Built for"] = ", ".join(f"sm_{each}" for each in torch.ops.cutlass_ext._architectures())
+        facts["Built for"] = ", ".join(
+            f"sm_{each}" for each in torch.ops.cutlass_ext._architectures()
+        )
     for index in gpus:
         facts[f"GPU {index}"] = _gpu(index)
         facts[f"GPU {index} kernels"] = _kernels(index)
