@@ -3,6 +3,9 @@
     PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool memcheck --error-exitcode 1 \
         python -m pytest tests/test_sanitizer.py
 
+The other tools are racecheck, synccheck and initcheck. initcheck does not see what TMA stores, so
+it needs `--check-api-memory-access no`, or it reports every copy of such a result to the CPU.
+
 Data and references are made on the CPU, so that the tool spends its time on our kernels only.
 Tensors have no guard bands here, so that a stray access leaves its allocation.
 """

@@ -26,6 +26,11 @@ constexpr double kBoxIntakeBytes = 77.7;
 constexpr double kBoxL2Bytes = 64.5;
 constexpr double kBoxLatencyCycles = 1820;
 
+// With many tokens power is the limit, and a narrower tile spends more of it on widening.
+constexpr int kFewTokens = 64;
+constexpr double kWidestTile = 256;
+constexpr double kNarrownessCycles = 101;
+
 // A warp's epilogue.
 constexpr double kWideningTileCycles = 1010;
 constexpr double kLightPieceCycles = 259;
@@ -55,7 +60,9 @@ double box_cycles(const Problem& problem, const Plan& plan, const Device& device
   const double l2 = (a_bytes + b_bytes) * plan.blocks / device.sms / kBoxL2Bytes;
   const double latency =
       kBoxLatencyCycles * std::max(1 - plan.stages / stages, 0.0) / (plan.stages - 1) / boxes;
-  return slowest(warpgroups * 2 * shape.tile_n * kBoxTensorCost, warpgroups * kBoxIssueCycles,
+  const double narrowness = problem.n > kFewTokens ? 1 - shape.tile_n / kWidestTile : 0;
+  const double tensor = 2 * shape.tile_n * kBoxTensorCost + narrowness * kNarrownessCycles;
+  return slowest(warpgroups * tensor, warpgroups * kBoxIssueCycles,
                  kBoxCycles + kBoxCyclesPerColumn * shape.tile_n,
                  side_by_side * (a_bytes + b_bytes) / kBoxIntakeBytes, l2, latency);
 }

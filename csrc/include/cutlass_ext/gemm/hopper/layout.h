@@ -48,15 +48,15 @@ struct StageLayout {
   }
 
   // A short `a` stores only the rows it has, which leaves room for more stages. The tensor cores
-  // then read other data as its missing rows, whose results nobody stores. They must not be
-  // the planes that a splitter is writing.
+  // then read other data as its missing rows, whose results nobody stores. Kernels that split
+  // float32 keep whole tiles: they would read planes or results that other warps are writing.
   static StageLayout of_a(const KernelShape& shape, Major major, const Problem& problem,
                           int sharers) {
     if (shape.is_widening()) {
       const int bytes = shape.tile_k() / (problem.a.dtype == DType::kInt4 ? 2 : 1);
       return {major, 1, shape.tile_m, bytes, bytes};
     }
-    const int rows = major == Major::kDepth && !shape.is_splitting()
+    const int rows = major == Major::kDepth && !shape.splits_float32()
                          ? std::min(shape.tile_m, round_up(problem.m, kSwizzleLines * sharers))
                          : shape.tile_m;
     return of(major, rows, shape.tile_k(), shape.element_bytes());
