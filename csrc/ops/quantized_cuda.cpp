@@ -40,7 +40,7 @@ Tensor lower_layer(CUTLASS_EXT_QUANTIZED_PARAMETERS, Multiply multiply) {
   const Arguments args = quantized_arguments(input, weight, scale, bias, activation);
   const Scheme& rules = check_scheme(scheme, args);
   Shape shape = check_quantized_shapes(args);
-  const Tensor out = CudaMemory::empty(shape.result, input.scalar_type(), input.device());
+  Tensor out = CudaMemory::empty(shape.result, input.scalar_type(), input.device());
   // Contiguous batches fold into the rows.
   const Tensor a =
       rules.rounds_rows && input.dim() > 2 ? input.contiguous() : rules.operand_of(input);
@@ -72,11 +72,11 @@ Tensor linear_with_plan(CUTLASS_EXT_QUANTIZED_PARAMETERS, std::optional<int64_t>
                      });
 }
 
-Tensor linear(CUTLASS_EXT_QUANTIZED_PARAMETERS) {
+Tensor layer_on_cuda(CUTLASS_EXT_QUANTIZED_PARAMETERS) {
   return linear_with_plan(CUTLASS_EXT_QUANTIZED_ARGUMENTS, std::nullopt);
 }
 
-std::vector<std::string> plans(CUTLASS_EXT_QUANTIZED_PARAMETERS) {
+std::vector<std::string> layer_plans(CUTLASS_EXT_QUANTIZED_PARAMETERS) {
   std::vector<std::string> descriptions;
   lower_layer(CUTLASS_EXT_QUANTIZED_ARGUMENTS,
               [&](const Problem& problem, const runtime::Context& context) {
@@ -106,9 +106,9 @@ Tensor dequantize(const Tensor& weight, const Tensor& scale, int64_t in_features
 }  // namespace
 
 TORCH_LIBRARY_IMPL(cutlass_ext, CUDA, library) {
-  library.impl("quantized_linear", TORCH_FN(linear));
+  library.impl("quantized_linear", TORCH_FN(layer_on_cuda));
   library.impl("_dequantize", TORCH_FN(dequantize));
-  library.impl("_quantized_plans", TORCH_FN(plans));
+  library.impl("_quantized_plans", TORCH_FN(layer_plans));
   library.impl("_quantized_with_plan", TORCH_FN(linear_with_plan));
 }
 
