@@ -98,7 +98,7 @@ struct KernelShape {
   // come through registers.
   constexpr bool reads_any_major() const {
     return element_bytes() > 1 && !is_widening() &&
-           !(is_hopper() && arithmetic == Arithmetic::kTf32);
+           (!is_hopper() || arithmetic != Arithmetic::kTf32);
   }
 
   // wgmma can take a TF32 `a` from registers too, though only two warpgroups hide the waits.
