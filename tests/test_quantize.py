@@ -4,7 +4,6 @@ import copy
 import io
 import pickle
 import weakref
-from typing import get_args
 
 import pytest
 import torch
@@ -16,15 +15,20 @@ from torch.utils.flop_counter import FlopCounterMode
 import cutlass_ext
 from cutlass_ext import _quantize, _quantize_weights, quantize
 from cutlass_ext.nn import QuantizedLinear
-from tracing import OperatorLog, assert_all_close, result_and_gradients
-
-SCHEMES = get_args(cutlass_ext.Scheme)
-# Against the same rounded weights in float32, so this covers the rounding of activations.
-TOLERANCES = {"w8a16": 2e-2, "w4a16": 2e-2, "w8a8": 3e-2, "fp8": 1e-1}
-PRODUCT = "cutlass_ext::quantized_linear"
-WIDTH = 136  # More than one group of w4a16.
-
-each_scheme = pytest.mark.parametrize("scheme", SCHEMES)
+from quantized_models import (
+    PRODUCT,
+    SCHEMES,
+    TOLERANCES,
+    WIDTH,
+    bits,
+    each_scheme,
+    layer_of,
+    mlp,
+    operators_of,
+    quantize_with_reference,
+    schemes_in,
+)
+from tracing import assert_all_close, result_and_gradients
 
 
 class Tagged(nn.Linear):
@@ -34,17 +38,6 @@ class Tagged(nn.Linear):
 class Doubled(nn.Linear):
     def forward(self, input):
         return 2 * super().forward(input)
-
-
-class Reads(nn.Module):
-    """Uses its layer's weight without calling the layer."""
-
-    def __init__(self, use):
-        super().__init__()
-        self.layer, self.use = nn.Linear(WIDTH, 24), use
-
-    def forward(self, input):
-        return self.use(input, self.layer.weight)
 
 
 class LoRA(nn.Module):
@@ -57,96 +50,6 @@ class LoRA(nn.Module):
 
     def forward(self, input):
         return self.base(input) + self.up(self.down(input))
-
-
-def mlp(device="cpu"):
-    return nn.Sequential(nn.Linear(WIDTH, 40), nn.GELU(), nn.Linear(40, 24, bias=False)).to(device)
-
-
-def layer_of(weight):
-    layer = nn.Linear(1, 1, bias=False)
-    layer.weight = nn.Parameter(weight)
-    return layer
-
-
-def schemes_in(model):
-    modules = model.named_modules()
-    return {name: each.scheme for name, each in modules if isinstance(each, QuantizedLinear)}
-
-
-def quantize_with_reference(model, scheme, **options):
-    """Quantises `model`, and returns a floating copy with the same rounded weights."""
-    reference = copy.deepcopy(model)
-    for name in schemes_in(quantize(model, scheme, **options)):
-        reference.get_submodule(name).weight.data = model.get_submodule(name).dequantize()
-    return reference
-
-
-def operators_of(function, *inputs, **options):
-    with OperatorLog() as log:
-        function(*inputs, **options)
-    return log
-
-
-def bits(tensor):
-    return tensor.detach().cpu().view(torch.uint8).clone()
-
-
-# Rounding
-
-
-@each_scheme
-@pytest.mark.parametrize("columns", [1, 127, 128, 300])
-def test_each_weight_is_within_half_a_step(scheme, columns, device):
-    weight = torch.randn(9, columns, device=device) * torch.logspace(-20, 20, 9).to(device)[:, None]
-    weight[1], weight[2] = weight[1].abs() + weight[1].abs().max(), -weight[2].abs()
-    error = (quantize(layer_of(weight.clone()), scheme).dequantize() - weight).abs()
-    largest = weight.abs().amax(1, keepdim=True)
-    if scheme == "w4a16":
-        groups = weight.split(128, dim=1)
-        spans = [each.amax(1).clamp(min=0) - each.amin(1).clamp(max=0) for each in groups]
-        steps = torch.stack(spans, 1).repeat_interleave(128, 1)[:, :columns] / 15
-        # The step and the value are rounded to bfloat16.
-        bound = 0.56 * steps + weight.abs() / 256
-    elif scheme == "fp8":
-        bound = 1.001 * (weight.abs() / 16).maximum(largest / 448 / 1024)
-    else:
-        bound = 0.501 * largest / 127
-    assert (error <= bound).all()
-
-
-@each_scheme
-def test_rows_of_zeros_stay_zero(scheme, device):
-    weight = torch.randn(4, WIDTH, device=device)
-    weight[1], weight[2] = 0, 1e-44
-    layer = quantize(layer_of(weight), scheme)
-    result = layer(torch.randn(3, WIDTH, device=device))
-    assert result.isfinite().all()
-    assert not result[:, 1].any()
-
-
-@each_scheme
-def test_the_largest_weights_get_finite_scales(scheme):
-    layer = quantize(layer_of(torch.tensor([[3e38, -3e38, 0]])), scheme)
-    assert layer.weight_scale.isfinite().all()
-
-
-@each_scheme
-@pytest.mark.parametrize("shape", [(0, 8), (8, 0)])
-def test_an_empty_layer(scheme, shape):
-    layer = quantize(layer_of(torch.empty(shape)), scheme)
-    assert torch.equal(layer(torch.ones(3, shape[1])), torch.zeros(3, shape[0]))
-
-
-@each_scheme
-def test_codes_depend_on_neither_device_nor_chunks_nor_strides(scheme, device, monkeypatch):
-    weight = torch.randn(37, 300).bfloat16()
-    expected = quantize(layer_of(weight), scheme)
-    monkeypatch.setattr(_quantize_weights, "_CHUNK_ELEMENTS", 1500)
-    actual = quantize(layer_of(weight.T.contiguous().T.to(device)), scheme)
-    for ours, theirs in zip(actual.parameters(), expected.parameters(), strict=True):
-        assert ours.is_contiguous()
-        assert torch.equal(bits(ours), bits(theirs))
 
 
 # Which layers
@@ -334,100 +237,6 @@ def test_filter_may_refuse_a_layer_by_any_of_its_names():
     assert schemes_in(quantize(model, "fp8")) == {"0": "fp8"}
 
 
-# Parents that read the weight
-
-
-@pytest.mark.parametrize(
-    ("use", "operators"),
-    [
-        (lambda x, weight: F.linear(x, weight=weight), {PRODUCT}),
-        (lambda x, weight: x.to(weight.device, weight.dtype) * weight.size(0), set()),
-        (lambda x, weight: x @ weight.T, {"cutlass_ext::_dequantize"}),
-        (lambda x, weight: x @ torch.cat([weight.data, weight]).T, {"cutlass_ext::_dequantize"}),
-    ],
-    ids=["linear", "metadata", "matmul", "list"],
-)
-def test_a_parent_reads_the_weight_and_pays_only_for_what_it_uses(use, operators, device):
-    model, input = Reads(use).to(device), torch.randn(3, WIDTH, device=device)
-    reference = quantize_with_reference(model, "w8a16")
-    with torch.inference_mode():
-        assert_all_close([model(input)], [reference(input)], TOLERANCES["w8a16"])
-    assert {name for name in operators_of(model, input).names if "cutlass" in name} == operators
-    torch.compiler.reset()
-    compiled = torch.compile(model, backend="aot_eager", fullgraph=True)
-    assert_all_close([compiled(input)], [reference(input)], TOLERANCES["w8a16"])
-
-
-@pytest.mark.parametrize(
-    "write",
-    [
-        lambda layer: layer.reset_parameters(),
-        lambda layer: layer.weight.data.add_(1),
-        lambda layer: layer.weight.__setitem__(0, 1),
-        lambda layer: setattr(layer.weight, "data", torch.ones(8, 8)),
-    ],
-    ids=["reset", "add", "item", "data"],
-)
-def test_writing_to_the_weight_is_an_error(write):
-    layer = quantize(nn.Linear(8, 8), "w8a16")
-    with torch.inference_mode(), pytest.raises(RuntimeError, match="read-only"):
-        write(layer)
-
-
-@pytest.mark.parametrize(
-    "set_flag",
-    [
-        lambda weight, flag: setattr(weight, "requires_grad", flag),
-        lambda weight, flag: weight.requires_grad_(flag),
-        lambda weight, flag: weight.requires_grad_(requires_grad=flag),
-    ],
-    ids=["attribute", "method", "keyword"],
-)
-def test_the_weight_may_be_frozen_but_not_thawed(set_flag):
-    weight = quantize(nn.Linear(8, 8), "w8a16").weight
-    assert not operators_of(set_flag, weight, False).names
-    with pytest.raises(RuntimeError, match="cannot require a gradient"):
-        set_flag(weight, True)
-
-
-@pytest.mark.parametrize("first", [0, 1])
-@torch.no_grad()
-def test_pytorchs_encoder_calls_its_quantised_layers(first, device):
-    layer = nn.TransformerEncoderLayer(32, 4, 48, batch_first=True, device=device)
-    model, input = nn.TransformerEncoder(layer, 2).eval(), torch.randn(2, 5, 32, device=device)
-    padding = (torch.arange(5) >= torch.tensor([[5], [3]])).to(device)
-    reference = quantize_with_reference(
-        model, "w8a16", filter=lambda name, _: int(name.split(".")[1]) >= first
-    )
-    reference.use_nested_tensor = False
-    actual, expected = (each(input, src_key_padding_mask=padding) for each in (model, reference))
-    assert_all_close([actual[~padding]], [expected[~padding]], TOLERANCES["w8a16"])
-    names = operators_of(model, input, src_key_padding_mask=padding).names
-    assert [name for name in names if "cutlass" in name] == [PRODUCT] * 2 * (2 - first)
-
-
-@pytest.mark.parametrize(
-    ("architecture", "settings", "layers"),
-    [
-        ("GPT2LMHeadModel", {}, 4),
-        ("LlamaForCausalLM", {"intermediate_size": 48, "tie_word_embeddings": False}, 8),
-        ("T5ForConditionalGeneration", {"d_ff": 48, "d_kv": 8, "num_decoder_layers": 1}, 16),
-    ],
-)
-@torch.no_grad()
-def test_models_of_transformers(architecture, settings, layers):
-    cls = getattr(pytest.importorskip("transformers"), architecture)
-    sizes = {"vocab_size": 50, "hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 4}
-    model, tokens = cls(cls.config_class(**sizes, **settings)).eval(), torch.randint(50, (2, 7))
-    inputs = {"decoder_input_ids": tokens} if model.config.is_encoder_decoder else {}
-    reference = quantize_with_reference(model, "w4a16").bfloat16()
-    model.bfloat16()
-    assert len(schemes_in(model)) == layers
-    assert_all_close([model(tokens, **inputs).logits], [reference(tokens, **inputs).logits], 5e-2)
-    names = operators_of(model, tokens, **inputs).names
-    assert [name for name in names if "cutlass" in name] == [PRODUCT] * layers
-
-
 # Casts and moves
 
 
@@ -554,6 +363,23 @@ def test_vmap_over_an_ensemble(scheme, device):
     parameters, input = torch.func.stack_module_state(models)[0], torch.randn(WIDTH, device=device)
     actual = torch.vmap(lambda each: torch.func.functional_call(models[0], each, input))(parameters)
     assert_all_close([actual], [torch.stack([model(input) for model in models])])
+
+
+@each_scheme
+@pytest.mark.parametrize("compiled", [False, True])
+def test_functional_call_takes_a_whole_state_dict(scheme, compiled, device, fresh_compiler):
+    model, other = quantize(mlp(device), scheme), quantize(mlp(device), scheme)
+    input = torch.randn(3, WIDTH, device=device)
+    before = model(input)
+
+    def call(state):
+        return torch.func.functional_call(model, state, input)
+
+    call = torch.compile(call, backend="aot_eager", fullgraph=True) if compiled else call
+    assert torch.equal(call(other.state_dict()), other(input))
+    assert torch.equal(model(input), before)
+    assert (model[0].scheme, model[0].in_features, model[0].format_version) == (scheme, WIDTH, 1)
+    assert not list(model.buffers())
 
 
 def test_vmap_does_not_take_scalars_for_a_row():

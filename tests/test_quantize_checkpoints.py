@@ -6,6 +6,7 @@ The files in `checkpoints/` stand for those that users have: never regenerate th
 
 import copy
 import io
+from collections import Counter
 from pathlib import Path
 from typing import get_args
 
@@ -14,7 +15,7 @@ import torch
 from torch import nn
 
 import cutlass_ext
-from cutlass_ext import quantize
+from cutlass_ext import _quantize_layer, quantize
 from tracing import assert_all_close
 
 CHECKPOINTS = Path(__file__).with_name("checkpoints")
@@ -93,6 +94,41 @@ def test_a_model_on_the_meta_device_is_quantised_and_then_loaded(scheme, assign,
     assert not model[1].weight_scale.requires_grad
 
 
+@each_scheme
+@pytest.mark.parametrize("assign", [False, True])
+def test_the_weights_dtype_follows_the_checkpoint_only_if_it_is_assigned(scheme, assign, device):
+    source, model = network(scheme, device).bfloat16(), network(scheme, device)
+    model.load_state_dict(through_torch(source.state_dict()), assign=assign)
+    expected = source if assign else source.float()
+    for index in (1, 3):  # With a bias and without.
+        assert model[index].weight.dtype == (torch.bfloat16 if assign else torch.float32)
+        assert torch.equal(model[index].weight, expected[index].weight)
+
+
+@pytest.mark.parametrize("built_as", [torch.float32, torch.float16])
+def test_float32_norms_do_not_decide_the_dtype_of_assigned_weights(built_as):
+    def model(dtype):
+        block = nn.Sequential(nn.LayerNorm(8), nn.Linear(8, 8, bias=False, dtype=dtype))
+        return quantize(nn.Sequential(nn.Embedding(50, 8, dtype=dtype), block), "w8a16")
+
+    target = model(built_as)
+    target.load_state_dict(model(torch.float16).state_dict(), assign=True)
+    assert target[1][1].weight.dtype == torch.float16
+
+
+def test_each_assigned_weight_takes_the_dtype_of_its_own_bias():
+    source, model = network("w8a16"), network("w8a16")
+    source[1].half()
+    model.load_state_dict(source.state_dict(), assign=True)
+    assert (model[1].weight.dtype, model[3].weight.dtype) == (torch.float16, torch.float32)
+
+
+def test_assigning_other_parameters_leaves_the_weights_dtype():
+    model = network("w8a16")
+    model.load_state_dict({"0.weight": torch.ones(WIDTH).half()}, strict=False, assign=True)
+    assert model[1].weight.dtype == model[3].weight.dtype == torch.float32
+
+
 def test_layers_that_share_a_weight_are_saved_once_by_safetensors(tmp_path):
     safetensors = pytest.importorskip("safetensors.torch")
 
@@ -147,6 +183,50 @@ def test_a_submodule_is_guarded_as_a_whole(quantize_first):
         return quantize(nn.ModuleDict({"inner": network(None)}), scheme)["inner"]
 
     assert_refused(nested("w8a16"), nested("w8a8").state_dict(), "scheme 'w8a8'")
+
+
+def deep_network(scheme, depth):
+    model = network(None)
+    for _ in range(depth):
+        model = nn.Sequential(model)
+    return quantize(model, scheme)
+
+
+@pytest.mark.parametrize("depth", [0, 5])
+def test_a_layer_is_checked_twice_at_any_depth(depth, monkeypatch):
+    model, checked, check = deep_network("w8a16", depth), [], _quantize_layer._mismatch
+    monkeypatch.setattr(
+        _quantize_layer,
+        "_mismatch",
+        lambda layer, *rest: checked.append(layer) or check(layer, *rest),
+    )
+    model.load_state_dict(model.state_dict())
+    assert list(Counter(checked).values()) == [2, 2]
+
+
+def test_an_earlier_load_does_not_excuse_a_part_from_its_check():
+    model = deep_network("w8a16", 2)
+    model.load_state_dict(model.state_dict())
+    wrapped, state = nn.Sequential(model[0]), deep_network("w8a8", 2).state_dict()
+    assert_refused(wrapped, state, "scheme 'w8a8'")
+
+
+def test_each_quantised_part_of_a_model_is_checked_before_it_loads():
+    model = nn.Sequential(network("w8a16"), network("w8a16"))
+    before = copy.deepcopy(model[1].state_dict())
+    with pytest.raises(RuntimeError, match=r"layer '1\.1'"):
+        model.load_state_dict(nn.Sequential(network("w8a16"), network("w8a8")).state_dict())
+    assert_same_state(model[1].state_dict(), before)
+
+
+def test_keys_that_a_hook_renames_are_checked():
+    def rename(module, state, *_):
+        state.update({key.replace("old.", ""): state.pop(key) for key in list(state)})
+
+    model = deep_network("w8a16", 1)
+    model[0].register_load_state_dict_pre_hook(rename)
+    with pytest.raises(RuntimeError, match="scheme 'w8a8'"):
+        model.load_state_dict(network("w8a8").state_dict(prefix="0.old."))
 
 
 def test_a_floating_checkpoint_is_refused():

@@ -19,7 +19,12 @@ from cutlass_ext._convert import (
     quantized_class_of,
 )
 from cutlass_ext._functions import Scheme
-from cutlass_ext._quantize_layer import QuantizedLinear, describe, guard_loading
+from cutlass_ext._quantize_layer import (
+    QuantizedLinear,
+    accept_tags_in_functional_call,
+    describe,
+    guard_loading,
+)
 from cutlass_ext._quantize_weights import is_finite, round_weight
 
 Filter = Callable[[str, Module], bool]
@@ -146,6 +151,7 @@ def _quantize_layers(layers: Sharers, scheme: Scheme) -> None:
         layer.scheme, layer.weight_dtype = scheme, matrix.dtype
         layer.out_features, layer.in_features = matrix.shape
         layer.quantized_weight, layer.weight_scale = codes, scale
+        accept_tags_in_functional_call(layer)
         guard_loading(layer)
 
 

@@ -1,6 +1,8 @@
 """The quantised layer, and the rules for its checkpoints."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -9,11 +11,13 @@ from torch import Tensor
 from torch.nn import Module, Parameter
 
 from cutlass_ext._functions import Activation, Scheme, quantized_linear
-from cutlass_ext._quantize_stand_in import WeightStandIn
+from cutlass_ext._quantize_stand_in import READ_ONLY, WeightStandIn
 from cutlass_ext._support import ACTIVATION_FUNCTIONS, KERNEL_DTYPES, has_kernel
 
 # Neither is called `weight`, so that a floating layer can never load the codes as its values.
 _FROZEN = ("quantized_weight", "weight_scale")
+# The list of errors that identifies the latest load, and the prefix that was checked in it.
+_checked: ContextVar[tuple[list[str] | None, str]] = ContextVar("checked", default=(None, ""))
 
 
 class QuantizedLinear(Module):
@@ -63,6 +67,12 @@ class QuantizedLinear(Module):
         """Read-only, and dequantised on each use of its values."""
         # The compiler itself drops values that are not used.
         return self.dequantize() if torch.compiler.is_compiling() else WeightStandIn(self)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # A property's setter would never see a Parameter.
+        if name == "weight":
+            raise RuntimeError(READ_ONLY)
+        super().__setattr__(name, value)
 
     def extra_repr(self) -> str:
         return (
@@ -125,6 +135,11 @@ def _tags(layer: QuantizedLinear) -> dict[str, Tensor]:
     }
 
 
+def accept_tags_in_functional_call(layer: QuantizedLinear) -> None:
+    """It swaps tensors into these empty slots, and leaves the attributes of those names alone."""
+    layer._buffers.update(dict.fromkeys(_tags(layer)))
+
+
 def guard_loading(module: Module) -> None:
     """Makes ``module`` check all the quantised layers in it before it loads anything."""
     hooks = module._load_state_dict_pre_hooks.values()
@@ -132,7 +147,47 @@ def guard_loading(module: Module) -> None:
         module.register_load_state_dict_pre_hook(_check_checkpoint)
 
 
-def _check_checkpoint(root: Module, state_dict: Mapping[str, Any], prefix: str, *_: Any) -> None:
+# Saved models call this by name.
+def _check_checkpoint(
+    root: Module,
+    state_dict: Mapping[str, Any],
+    prefix: str,
+    local_metadata: Mapping[str, Any],
+    strict: bool,
+    missing_keys: list[str],
+    unexpected_keys: list[str],
+    error_msgs: list[str],
+) -> None:
+    load, outer = _checked.get()
+    is_covered = load is error_msgs and prefix.startswith(outer) and prefix != outer
+    # A layer still checks what reaches it, since hooks on the way may rename keys.
+    if not is_covered or isinstance(root, QuantizedLinear):
+        _refuse_mismatches(root, state_dict, prefix)
+    if not is_covered:
+        _checked.set((error_msgs, prefix))
+        if local_metadata.get("assign_to_params_buffers"):
+            _assign_weight_dtypes(root, state_dict, prefix)
+
+
+def _assign_weight_dtypes(root: Module, state_dict: Mapping[str, Any], prefix: str) -> None:
+    """A checkpoint lacks a weight's dtype, so it changes as that of the parameters like it does."""
+    elements: dict[torch.dtype, Counter[torch.dtype]] = defaultdict(Counter)
+    for key, parameter in root.named_parameters(prefix[:-1], remove_duplicate=False):
+        saved = state_dict.get(key)
+        if isinstance(saved, Tensor) and saved.is_floating_point() and not key.endswith(_FROZEN):
+            elements[parameter.dtype][saved.dtype] += saved.numel()
+    for name, layer in root.named_modules(prefix=prefix[:-1]):
+        start = f"{name}." if name else ""
+        if not isinstance(layer, QuantizedLinear) or start + "quantized_weight" not in state_dict:
+            continue
+        old, bias = layer.weight_dtype, state_dict.get(start + "bias")
+        if isinstance(bias, Tensor) and layer.bias is not None and layer.bias.dtype == old:
+            layer.weight_dtype = bias.dtype
+        elif elements[old]:
+            layer.weight_dtype = elements[old].most_common(1)[0][0]
+
+
+def _refuse_mismatches(root: Module, state_dict: Mapping[str, Any], prefix: str) -> None:
     for name, module in root.named_modules(prefix=prefix[:-1], remove_duplicate=False):
         start = f"{name}." if name else ""
         if isinstance(module, QuantizedLinear):
