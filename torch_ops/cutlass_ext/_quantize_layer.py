@@ -72,7 +72,11 @@ class QuantizedLinear(Module):
         # A property's setter would never see a Parameter.
         if name == "weight":
             raise RuntimeError(READ_ONLY)
-        super().__setattr__(name, value)
+        # Attributes share these names with the empty buffers that stand for the tags.
+        if name in ("format_version", "scheme", "in_features"):
+            object.__setattr__(self, name, value)
+        else:
+            super().__setattr__(name, value)
 
     def extra_repr(self) -> str:
         return (
