@@ -376,7 +376,8 @@ def test_functional_call_takes_a_whole_state_dict(scheme, compiled, device, fres
         return torch.func.functional_call(model, state, input)
 
     call = torch.compile(call, backend="aot_eager", fullgraph=True) if compiled else call
-    assert torch.equal(call(other.state_dict()), other(input))
+    with torch.no_grad():  # For backward, GELU would run apart and round differently.
+        assert torch.equal(call(other.state_dict()), other(input))
     assert torch.equal(model(input), before)
     assert (model[0].scheme, model[0].in_features, model[0].format_version) == (scheme, WIDTH, 1)
     assert not list(model.buffers())

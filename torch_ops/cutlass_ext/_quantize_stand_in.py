@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_any_only, tree_map_only
 
 if TYPE_CHECKING:
     from cutlass_ext._quantize_layer import QuantizedLinear
@@ -123,8 +123,8 @@ def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
 
 
 def _call_with_values(func: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    # Not every write is counted, as by `apply_` or under vmap.
-    if _IN_PLACE.match(func.__name__) and args and isinstance(args[0], ReadOnlyWeight):
+    # Not every write is counted, as by `apply_`, by `_foreach_zero_` on a GPU or under vmap.
+    if _IN_PLACE.match(func.__name__) and tree_any_only(ReadOnlyWeight, lambda _: True, args[:1]):
         raise RuntimeError(READ_ONLY)
     # The compiler cannot trace the checks below, when it is given a view as an input.
     if torch.compiler.is_dynamo_compiling():
