@@ -113,6 +113,9 @@ inline Arguments linear_arguments(CUTLASS_EXT_LINEAR_PARAMETERS) {
           .linear = true};
 }
 
+// Only 4-bit weights are unsigned, and only they have a scale for each group.
+inline bool has_groups(const Tensor& weight) { return weight.scalar_type() == at::kByte; }
+
 inline Arguments quantized_arguments(const Tensor& input, const Tensor& weight, const Tensor& scale,
                                      const OptionalTensor& bias, std::string_view activation) {
   return {input,

@@ -117,14 +117,13 @@ Shape check_shapes(const Arguments& args, const Tensor& out) {
 void check_quantized_weight(const Tensor& weight, const Tensor& scale, const c10::SymInt& depth) {
   check_device({"scale", scale}, {"weight", weight});
   check_operand("weight", weight, 2);
-  const bool has_groups = weight.scalar_type() == at::kByte;
   const c10::SymInt rows = weight.sym_size(0), groups = (depth + (kGroupDepth - 1)) / kGroupDepth;
-  const c10::SymInt length = has_groups ? groups * (kGroupDepth / 2) : depth;
+  const c10::SymInt length = has_groups(weight) ? groups * (kGroupDepth / 2) : depth;
   TORCH_CHECK(expect_equal(weight.sym_sizes(), {rows, length}), "cutlass_ext: weight has shape ",
               weight.sym_sizes(), ", expected [N, ", length, "] for an input of ", depth,
               " features");
   const c10::SymDimVector expected =
-      has_groups ? c10::SymDimVector{groups, rows, 2} : c10::SymDimVector{rows};
+      has_groups(weight) ? c10::SymDimVector{groups, rows, 2} : c10::SymDimVector{rows};
   TORCH_CHECK(expect_equal(scale.sym_sizes(), expected), "cutlass_ext: scale has shape ",
               scale.sym_sizes(), ", expected ", c10::SymIntArrayRef(expected));
 }

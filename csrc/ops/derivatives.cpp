@@ -142,14 +142,13 @@ Tensor gradient_of_quantized_input(const Tensor& grad, const Tensor& weight, con
   constexpr int64_t kSliceElements = int64_t{1} << 26;
   const int64_t rows = std::max<int64_t>(weight.sym_size(0).guard_int(__FILE__, __LINE__), 1);
   const int64_t width = std::max<int64_t>(kSliceElements / rows / kGroupDepth, 1) * kGroupDepth;
-  const bool has_groups = weight.scalar_type() == at::kByte;
-  const int per_byte = has_groups ? 2 : 1;
+  const int per_byte = has_groups(weight) ? 2 : 1;
   std::vector<Tensor> slices;
   for (int64_t first = 0; first < std::max<int64_t>(depth, 1); first += width) {
     const int64_t end = first + width;
     const Tensor values = Dequantize::handle().call(
         weight.slice(1, first / per_byte, end / per_byte),
-        has_groups ? scale.slice(0, first / kGroupDepth, end / kGroupDepth) : scale,
+        has_groups(weight) ? scale.slice(0, first / kGroupDepth, end / kGroupDepth) : scale,
         std::min(end, depth) - first, settings.operand_dtype);
     slices.push_back(gradient_of_a(grad, values, settings));
   }

@@ -21,7 +21,7 @@ void check_float(const char* name, at::ScalarType dtype) {
 }
 
 void check_scale_dtype(const Tensor& weight, const Tensor& scale) {
-  const at::ScalarType expected = weight.scalar_type() == at::kByte ? at::kBFloat16 : at::kFloat;
+  const at::ScalarType expected = has_groups(weight) ? at::kBFloat16 : at::kFloat;
   TORCH_CHECK(scale.scalar_type() == expected, "cutlass_ext: scale has dtype ",
               dtype_name(scale.scalar_type()), ", expected ", dtype_name(expected),
               " for a weight of ", dtype_name(weight.scalar_type()));
@@ -53,7 +53,7 @@ Tensor linear_on_cpu(CUTLASS_EXT_QUANTIZED_PARAMETERS) {
   if (rules.rounds_rows) {
     const auto [rows, row_scales] = round_rows(a, rules.weight_dtype);
     multiply(rows, weight, row_scales, scale);
-  } else if (rules.has_groups()) {
+  } else if (has_groups(weight)) {
     multiply(a, dequantize_through_aten(weight, scale, a.size(-1), a.scalar_type()), {}, {});
   } else {
     multiply(a, weight, {}, scale);
@@ -105,7 +105,7 @@ void check_dequantize(const Tensor& weight, const Tensor& scale, int64_t in_feat
 Tensor dequantize_through_aten(const Tensor& weight, const Tensor& scale, int64_t in_features,
                                at::ScalarType dtype) {
   check_dequantize(weight, scale, in_features, dtype);
-  if (weight.scalar_type() != at::kByte)
+  if (!has_groups(weight))
     return weight.to(at::kFloat).mul_(scale.unsqueeze(1)).to(dtype).contiguous();
   const Tensor groups = scale.transpose(0, 1).to(at::kFloat);  // [N, groups, 2]
   return at::stack({weight.bitwise_and(0xF), weight.bitwise_right_shift(4)}, -1)

@@ -10,8 +10,6 @@ struct Scheme {
   at::ScalarType weight_dtype;
   bool rounds_rows;  // Of the input, to the weight's dtype.
 
-  bool has_groups() const { return weight_dtype == at::kByte; }
-
   // The input as the product, or the rounding of rows, takes it.
   Tensor operand_of(const Tensor& input) const {
     return !rounds_rows && input.scalar_type() == at::kFloat ? input.to(at::kBFloat16) : input;

@@ -44,12 +44,11 @@ Tensor lower_layer(CUTLASS_EXT_QUANTIZED_PARAMETERS, Multiply multiply) {
   // Contiguous batches fold into the rows.
   const Tensor a =
       rules.rounds_rows && input.dim() > 2 ? input.contiguous() : rules.operand_of(input);
-  const bool has_groups = rules.has_groups();
-  const Tensor b = has_groups ? dense_and_aligned(weight) : weight;
-  const Tensor groups = has_groups ? dense_and_aligned(scale) : kAbsent;
+  const Tensor b = has_groups(weight) ? dense_and_aligned(weight) : weight;
+  const Tensor groups = has_groups(weight) ? dense_and_aligned(scale) : kAbsent;
   const Lowering lowering(
-      {quantized_arguments(a, b, has_groups ? kAbsent : scale, bias, activation), std::move(shape),
-       out});
+      {quantized_arguments(a, b, has_groups(weight) ? kAbsent : scale, bias, activation),
+       std::move(shape), out});
   LaunchScope scope(input.device());
   for (int64_t index = 0; index < lowering.problem_count(); ++index) {
     Problem problem = lowering.problem(index);
@@ -87,16 +86,16 @@ std::vector<std::string> layer_plans(CUTLASS_EXT_QUANTIZED_PARAMETERS) {
 
 Tensor dequantize(const Tensor& weight, const Tensor& scale, int64_t in_features,
                   at::ScalarType dtype) {
-  check_dequantize(weight, scale, in_features, dtype);
   // The kernel writes whole chunks of a 16-bit type, and counts them in 32 bits.
   if (weight.is_floating_point() || dtype == at::kFloat || in_features * 2 % kChunkBytes != 0 ||
       weight.numel() > kMaxExtent)
     return dequantize_through_aten(weight, scale, in_features, dtype);
+  check_dequantize(weight, scale, in_features, dtype);
   const Tensor codes = dense_and_aligned(weight), scales = dense_and_aligned(scale);
   Tensor out = weight.new_empty({weight.size(0), in_features}, dtype);
   runtime::dequantize(
       lower_matrix(codes, lower_dtype(codes.scalar_type())),
-      scale.dim() == 1 ? lower_matrix(scales, DType::kFloat32) : groups_of(scales).transposed(),
+      has_groups(weight) ? groups_of(scales).transposed() : lower_matrix(scales, DType::kFloat32),
       {lower_matrix(out, lower_dtype(dtype)), static_cast<int>(out.size(0)),
        static_cast<int>(in_features)},
       LaunchScope(weight.device()).context());
