@@ -1,7 +1,7 @@
 // Realigns, transposes or splits operands at the speed of memory.
 #pragma once
 
-#include "cutlass_ext/arch/sync.cuh"
+#include "cutlass_ext/arch/copy.cuh"
 #include "cutlass_ext/transform/repack_params.h"
 #include "cutlass_ext/transform/split_float32.cuh"
 
@@ -23,6 +23,12 @@ CUTLASS_EXT_DEVICE uint4 make_chunk(Element element) {
 
 // Reads 16 bytes' worth of a line that has `remaining` elements left; zeros stand for the rest.
 template <class Bits>
+CUTLASS_EXT_DEVICE uint4 load_elements(const Bits* source, int64_t stride, int remaining) {
+  return make_chunk<Bits>([&](int i) { return i < remaining ? source[i * stride] : Bits{0}; });
+}
+
+// The same in fewer loads, but each of its branches waits for memory by itself.
+template <class Bits>
 CUTLASS_EXT_DEVICE uint4 load_chunk(const Bits* source, int64_t stride, int remaining) {
   const auto address = reinterpret_cast<uintptr_t>(source);
   if (stride == 1 && remaining >= kPerChunk<Bits> && address % kChunkBytes == 0) {
@@ -35,7 +41,29 @@ CUTLASS_EXT_DEVICE uint4 load_chunk(const Bits* source, int64_t stride, int rema
     return make_chunk<uint32_t>(
         [&](int i) { return __funnelshift_r(words[i], words[i + 1], shift); });
   }
-  return make_chunk<Bits>([&](int i) { return i < remaining ? source[i * stride] : Bits{0}; });
+  return load_elements(source, stride, remaining);
+}
+
+template <class Bits>
+struct ChunkSource {
+  const Bits* first;
+  int remaining;
+};
+
+// The prefetches overlap the previous kernel, and spare the loads all but one wait for memory.
+template <class Bits, int kCount>
+CUTLASS_EXT_DEVICE void load_chunks(const ChunkSource<Bits> (&sources)[kCount], int64_t stride,
+                                    uint4 (&chunks)[kCount]) {
+#pragma unroll
+  for (const auto& source : sources) {
+    if (source.remaining > 0) arch::prefetch(source.first);
+  }
+  arch::await_previous_kernel();
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) {
+    chunks[i] = kCount == 1 ? load_elements(sources[i].first, stride, sources[i].remaining)
+                            : load_chunk(sources[i].first, stride, sources[i].remaining);
+  }
 }
 
 template <class Bits>
@@ -73,21 +101,22 @@ struct Unit {
   }
 };
 
-template <class Bits>
+template <class Bits, int kCount>
 CUTLASS_EXT_DEVICE void copy_lines(const Job& job, int block) {
-  const int first = block * kChunksPerBlock + static_cast<int>(threadIdx.x);
-  Unit units[kChunksPerThread];
-  uint4 chunks[kChunksPerThread];
+  const int first = block * kCount * kThreads + static_cast<int>(threadIdx.x);
+  Unit units[kCount];
+  ChunkSource<Bits> sources[kCount];
 #pragma unroll
-  for (int i = 0; i < kChunksPerThread; ++i) {
+  for (int i = 0; i < kCount; ++i) {
     units[i] = Unit::of(job, min(first + i * kThreads, job.units - 1));
     const int position = units[i].across * kPerChunk<Bits>;
-    chunks[i] =
-        load_chunk(job.source.at<const Bits>(units[i].batch, units[i].down, position),
-                   job.source.column_stride, units[i].down < job.lines ? job.length - position : 0);
+    sources[i] = {job.source.at<const Bits>(units[i].batch, units[i].down, position),
+                  units[i].down < job.lines ? job.length - position : 0};
   }
+  uint4 chunks[kCount];
+  load_chunks(sources, job.source.column_stride, chunks);
 #pragma unroll
-  for (int i = 0; i < kChunksPerThread; ++i) {
+  for (int i = 0; i < kCount; ++i) {
     if (first + i * kThreads >= job.units) break;
     store_chunk<Bits>(job, units[i].batch, units[i].down, units[i].across * kPerChunk<Bits>,
                       chunks[i]);
@@ -107,15 +136,17 @@ CUTLASS_EXT_DEVICE void transpose_tile(const Job& job, int block, uint4* tile) {
     return &tile[position * kChunksAcrossLines + (chunk ^ (position / kPerChunk<Bits>))];
   };
 
-  uint4 chunks[kChunksPerThread];
+  ChunkSource<Bits> sources[kChunksPerThread];
 #pragma unroll
   for (int i = 0; i < kChunksPerThread; ++i) {
     const int index = static_cast<int>(threadIdx.x) + i * kThreads;
     const int position = first_position + index / kChunksAcrossLines;
     const int line = first_line + index % kChunksAcrossLines * kPerChunk<Bits>;
-    chunks[i] = load_chunk(job.source.at<const Bits>(unit.batch, line, position), 1,
-                           position < job.length ? job.lines - line : 0);
+    sources[i] = {job.source.at<const Bits>(unit.batch, line, position),
+                  position < job.length ? job.lines - line : 0};
   }
+  uint4 chunks[kChunksPerThread];
+  load_chunks(sources, 1, chunks);
 #pragma unroll
   for (int i = 0; i < kChunksPerThread; ++i) {
     const int index = static_cast<int>(threadIdx.x) + i * kThreads;
@@ -142,11 +173,12 @@ __global__ void __launch_bounds__(kThreads) repack_kernel(const __grid_constant_
   const bool is_first = static_cast<int>(blockIdx.x) < params.first_job_blocks;
   const Job& job = params.jobs[is_first ? 0 : 1];
   const int block = static_cast<int>(blockIdx.x) - (is_first ? 0 : params.first_job_blocks);
-  arch::await_previous_kernel();
   if (job.transposes) {
     transpose_tile<Bits>(job, block, tile);
+  } else if (job.is_small) {
+    copy_lines<Bits, 1>(job, block);
   } else {
-    copy_lines<Bits>(job, block);
+    copy_lines<Bits, kChunksPerThread>(job, block);
   }
 }
 

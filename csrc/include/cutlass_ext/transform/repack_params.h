@@ -10,6 +10,7 @@ namespace cutlass_ext::repack {
 inline constexpr int kThreads = 256;
 inline constexpr int kChunksPerThread = 4;
 inline constexpr int kChunksPerBlock = kThreads * kChunksPerThread;
+inline constexpr int kSmallJobElements = 1 << 20;
 inline constexpr int kTileLines = 128;  // A transposed tile gives this many lines of 128 bytes.
 inline constexpr int kPlaneLines = kLineBytes / sizeof(float);
 
@@ -87,6 +88,7 @@ struct Job {
   FastDivisor down;
   FastDivisor inner_batches;
   int units = 0;
+  bool is_small = false;  // Bound by latency, so that each thread takes one chunk.
 
   Job() = default;
 
@@ -103,9 +105,12 @@ struct Job {
                         (transposes ? kLineBytes : kChunkBytes) / size_of(source.dtype))),
         down(ceil_div(padded_lines, transposes ? kTileLines : 1)),
         inner_batches(packing.inner_batches),
-        units(across.value() * down.value() * packing.inner_batches * packing.outer_batches) {}
+        units(across.value() * down.value() * packing.inner_batches * packing.outer_batches),
+        is_small(units <= kSmallJobElements / (kChunkBytes / size_of(source.dtype))) {}
 
-  int blocks() const { return transposes ? units : ceil_div(units, kChunksPerBlock); }
+  int blocks() const {
+    return transposes ? units : ceil_div(units, is_small ? kThreads : kChunksPerBlock);
+  }
 };
 
 // Both operands share one launch.
