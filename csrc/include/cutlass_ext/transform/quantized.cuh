@@ -123,7 +123,8 @@ __global__ void __launch_bounds__(kMaxRowThreads)
 #pragma unroll
     for (int i = 0; i < kUnitsPerThread; ++i) {
       const int64_t position = span + i * step + own;
-      if (position >= params.length) break;
+      // The product reads whole chunks.
+      if (position / kChunkBytes * kChunkBytes >= params.length) break;
       UnsignedOfSize<kPerChunk> bytes = 0;
       visit_either<true, false>(is_int8, [&](auto to_int8) {
 #pragma unroll
