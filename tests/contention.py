@@ -19,9 +19,10 @@ import torch
 import test_packed
 from calls import FULL_EPILOGUE, random_call
 from cutlass_ext._measuring.inputs import allow_tf32
-from kernel_table import variants
+from kernel_table import GATED_KERNELS, family_of, gated_plans, variants
 from occupier import Occupier
 from operands import KINDS, MAIN_KINDS, POISON
+from quantized_layers import SCHEMES, random_layer
 
 THREADS = 8
 MIB = 1 << 20
@@ -98,6 +99,31 @@ def packed_jobs(device):
             result = function(*pair)
             test_packed.assert_exact(name, result, *pair)
             yield Job(copied_from(partial(function, *pair)), result, f"{name} {shape}")
+
+
+def quantized_jobs(device):
+    for scheme in SCHEMES:
+        for shape in [(7, 264, 1024), (150, 136, 384)]:
+            layer = random_layer(scheme, device, shape, torch.bfloat16)
+            yield Job(copied_from(layer.run), layer.check(), f"{scheme} {shape}")
+
+
+def gated_jobs():
+    """test_relu_mask.py checks their values."""
+    operators, rng = torch.ops.cutlass_ext, random.Random(0)
+    for kernel in GATED_KERNELS:
+        grad, input, weight = (
+            torch.randn(shape, dtype=KINDS[family_of(kernel)].a, device="cuda")
+            for shape in [(1100, 136), (1100, 264), (136, 264)]
+        )
+        tensors = grad, operators._linear_with_mask(input, weight, None, 0)[1], input
+        plan = rng.choice(variants(gated_plans(kernel, tensors)))
+
+        def gradients(tensors=tensors, index=plan["index"]):
+            results = operators._gated_gemm(*tensors, True, tensors[0].dtype, index)
+            return torch.cat([result.flatten() for result in results])
+
+        yield Job(copied_from(gradients), gradients(), f"plan: {plan}", plan)
 
 
 class Worker:
@@ -182,8 +208,9 @@ def main(device, calls):
     torch.manual_seed(0)
     occupier = Occupier() if device == "cuda" else None
     jobs = jobs_of_kinds([kind for kind in KINDS.values() if not kind.tf32], device)
-    jobs += packed_jobs(device)
+    jobs += [*packed_jobs(device), *quantized_jobs(device)]
     if occupier:
+        jobs += gated_jobs()
         assert_varied([job.plan for job in jobs if job.plan])
     contend(jobs, device, calls, occupier)
     if occupier:

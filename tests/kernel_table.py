@@ -68,6 +68,10 @@ def kinds_of(family):
     return [KINDS[name] for name in _KINDS_OF_FAMILY.get(family, (family,))]
 
 
+def light_terms_of(kind):
+    return ("bias", "scales") if kind.a.itemsize == 1 else ("bias",)
+
+
 def plans_of(kernel, plans):
     own = [plan for plan in plans if plan["kernel"] == kernel]
     assert own, f"{kernel} is not a candidate"

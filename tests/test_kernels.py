@@ -15,6 +15,7 @@ from kernel_table import (
     depth_for,
     family_of,
     kinds_of,
+    light_terms_of,
     needs_hopper,
     plans_of,
     variants,
@@ -54,8 +55,7 @@ def scenarios_of(family):
     plain = Scenario(kind)
     fused = replace(plain, epilogue=FULL_EPILOGUE, activation="relu")
     unaligned = replace(fused, placement="unaligned", out_placement="unaligned")
-    light_terms = ("bias", "scales") if kind.a.itemsize == 1 else ("bias",)
-    light = Scenario(kinds[-1], RAGGED_ALIGNED, epilogue=light_terms, activation="relu")
+    light = Scenario(kinds[-1], RAGGED_ALIGNED, epilogue=light_terms_of(kind), activation="relu")
     if family == "int8wide":
         wide = {"shape": (270, 263, WIDE_K + 200), "extreme_values": True}
         return {"rc": replace(plain, **wide), "unaligned": replace(unaligned, layout="cr", **wide)}
@@ -79,6 +79,9 @@ def scenarios_of(family):
         "extreme_values": replace(plain, extreme_values=True),
         "light_extreme_values": replace(light, extreme_values=True),
         "light_batches": replace(light, shape=(70, 80, 90), batches=((2, 3), (2, 3))),
+        "light_every_variant": replace(light, shape=(269, 208, 1100), every_variant=True),
+        "light_few_rows": replace(light, shape=(5, 208, 2100), every_variant=True),
+        "light_many_tiles": replace(light, shape=(*MANY_TILES, 1100)),
         "shallow_rc": replace(plain, shape=(*MANY_TILES, 24)),
         "shallow_cr": replace(plain, shape=(*MANY_TILES, 21), layout="cr"),
         "few_columns": replace(unaligned, shape=(301, 3, 9001), layout="cc"),
@@ -98,6 +101,7 @@ def scenarios_of(family):
         ),
         "unaligned_rr": replace(plain, layout="rr", placement="unaligned"),
         "unaligned_cc": replace(plain, layout="cc", placement="unaligned"),
+        "large_unaligned": replace(plain, shape=(1101, 40, 1001), placement="unaligned"),
         "pairs": replace(fused, shape=(70, 82, 90), out_placement="packed"),
     }
     for other in other_kinds:

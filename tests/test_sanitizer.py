@@ -29,6 +29,8 @@ from kernel_table import (
     family_of,
     gated_plans,
     kinds_of,
+    light_terms_of,
+    needs_hopper,
     plans_of,
 )
 from operands import KINDS, moved
@@ -72,16 +74,17 @@ def test_unaligned_with_the_full_epilogue(kernel):
 
 # At their K, the wide kernels would take the tool minutes for several tiles.
 @pytest.mark.parametrize("kernel", [name for name in KERNELS if family_of(name) != "int8wide"])
-def test_aligned_plain_clustered_and_split(kernel):
+def test_aligned_light_clustered_and_split(kernel):
     family = family_of(kernel)
-    kind = kinds_of(family)[0]
+    kind = kinds_of(family)[-1]
     tile_m, tile_n = plans_of(kernel, unaligned_call(family, depth_for(kernel, 37)).plans)[0][
         "tile"
     ]
     k = SHALLOW_K if kernel.startswith("shallow") else SPLITTABLE_K_BYTES // kind.a.itemsize
     if "_widening_" in kernel:
         tile_m, tile_n = tile_n, tile_m
-    call = Staged(kind, (tile_m + 16, tile_n + 16, depth_for(kernel, k)))
+    shape = tile_m + 8, tile_n + 16, depth_for(kernel, k)
+    call = Staged(kind, shape, epilogue=light_terms_of(kind))
     cheapest = {}
     for plan in plans_of(kernel, call.plans):
         cluster_m, cluster_n, cluster_k = plan["cluster"]
@@ -106,6 +109,13 @@ def test_unaligned_plain_with_each_store(kernel):
     plans = reversed(plans_of(kernel, call.plans))
     for plan in {(plan["store"], plan["overlap"]): plan for plan in plans}.values():
         call.check(plan)
+
+
+@needs_hopper
+@pytest.mark.parametrize("name", ["bf16", "int8"])
+def test_a_large_misaligned_operand_is_copied(name):
+    call = Staged(KINDS[name], (1101, 8, 1001), layout="rr")
+    call.check(next(plan for plan in call.plans if "a" in plan["repack"]))
 
 
 @pytest.mark.parametrize("kernel", BATCHED_KERNELS)

@@ -43,6 +43,7 @@ inline constexpr Row kRows[] = {
     {Schedule::kCooperative, 128, 128, kAll},
     {Schedule::kCooperative, 128, 96, kHalf | kFloat32},
     {Schedule::kCooperative, 128, 64, kAll},
+    {Schedule::kPingpong, 128, 160, kHalf},
     {Schedule::kPingpong, 128, 128, kHalf | kTf32 | kInt8 | kBinary},
     {Schedule::kPingpong, 64, 256, kHalf},
     {Schedule::kSolo, 64, 128, kHalf | kInt8},

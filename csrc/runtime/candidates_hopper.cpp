@@ -78,8 +78,7 @@ void Enumerator::add_hopper_clusters() {
     if (problem_.m <= (cluster.m - 1) * shape().tile_m ||
         problem_.n <= (cluster.n - 1) * shape().tile_n || !plan_.a_stage.divides_among(cluster.n) ||
         !plan_.b_stage.divides_among(cluster.m) ||
-        (cluster.k > 1 &&
-         (shape().schedule == Schedule::kPingpong || plan_.store == Store::kStream)) ||
+        (cluster.k > 1 && (!shape().can_share_tiles() || plan_.store == Store::kStream)) ||
         (cluster.blocks() > 1 && plan_.is_shallow(problem_))) {
       continue;
     }
@@ -151,7 +150,7 @@ void Enumerator::add_hopper_buffers() {
   const auto layout = [&](int panels) {
     return hopper::SharedLayout::of(
         shape(), plan_.a_stage, plan_.b_stage, plan_.side_bytes(problem_), panel_bytes, panels,
-        plan_.cluster.k > 1, useful_stages, device_.shared_budget(plan_.blocks_per_sm));
+        plan_.cluster.k, useful_stages, device_.shared_budget(plan_.blocks_per_sm));
   };
   const int warp_result_bytes =
       shape().tile_m * shape().tile_n * result_bytes / (4 * shape().warpgroups_per_tile());

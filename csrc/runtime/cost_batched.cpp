@@ -6,25 +6,25 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kBatchedLaunchUs = 0.536;
-constexpr double kBatchedUsPerBlock = 0.000591;
-constexpr double kBatchedMemoryCost = 1.24;
+constexpr double kBatchedLaunchUs = 0.344;
+constexpr double kBatchedUsPerBlock = 0.000652;
+constexpr double kBatchedMemoryCost = 1.26;
 
 // A warp's instructions.
-constexpr double kShareInstructions = 105;
-constexpr double kChunkInstructions = 13.9;
-constexpr double kWarpTileInstructions = 38.9;
-constexpr double kWarpStepInstructions = 53.8;
-constexpr double kMatrixInstructionsPerRow = 1.13;
-constexpr double kGatherInstructionsPerRow = 1.32;
-constexpr double kMmaInstructionsPerResult = 0.00929;
-constexpr double kPairInstructionsPerResult = 0.0991;
-constexpr double kElementInstructionsPerResult = 0.0742;
+constexpr double kShareInstructions = 102;
+constexpr double kChunkInstructions = 18;
+constexpr double kWarpTileInstructions = 42;
+constexpr double kWarpStepInstructions = 54.7;
+constexpr double kMatrixInstructionsPerRow = 1.16;
+constexpr double kGatherInstructionsPerRow = 1.11;
+constexpr double kMmaInstructionsPerResult = 0.00889;
+constexpr double kPairInstructionsPerResult = 0.0882;
+constexpr double kElementInstructionsPerResult = 0.0877;
 
-constexpr double kBatchedIssueCycles = 0.374;  // Of a multiprocessor, for each instruction.
-constexpr double kBatchedWarpCycles = 6.28;    // Of a warp.
-constexpr double kShareLatencyCycles = 974;
-constexpr double kShareBytesPerCycle = 23.3;
+constexpr double kBatchedIssueCycles = 0.409;  // Of a multiprocessor, for each instruction.
+constexpr double kBatchedWarpCycles = 6.81;    // Of a warp.
+constexpr double kShareLatencyCycles = 806;
+constexpr double kShareBytesPerCycle = 26.6;
 
 }  // namespace
 

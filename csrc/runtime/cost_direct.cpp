@@ -6,36 +6,36 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kDirectLaunchUs = 1.29;
-constexpr double kDirectUsPerBlock = 0.000275;
-constexpr double kDirectLateStartUs = 0.0618;
+constexpr double kDirectLaunchUs = 1.38;
+constexpr double kDirectUsPerBlock = 0.000239;
+constexpr double kDirectLateStartUs = 0.0577;
 
-constexpr double kSetupInstructions = 34.1;
-constexpr double kCopyInstructionsPerLine = 2.92;
-constexpr double kShiftedCopyInstructions = 77;
+constexpr double kSetupInstructions = 30.1;
+constexpr double kCopyInstructionsPerLine = 3.34;
+constexpr double kShiftedCopyInstructions = 79.4;
 constexpr double kGatherInstructionsPerElement = 0.5;
-constexpr double kStepInstructions = 97.3;
-constexpr double kReadInstructionsPerRow = 2.88;
-constexpr double kShiftedReadInstructionsPerRow = 1.51;  // For each element of a word.
-constexpr double kTransposedReadInstructionsPerRow = 1.25;
-constexpr double kMmaInstructionsPerSum = 0.0264;
-constexpr double kFmaInstructionsPerSum = 0.21;
-constexpr double kFmaReadCost = 0.121;
-constexpr double kSlabInstructions = 132;
-constexpr double kStoreInstructionsPerColumn = 0.678;
-constexpr double kDrainInstructionsPerColumn = 5.85;
-constexpr double kScatterInstructionsPerColumn = 2.93;
-constexpr double kIntegerInstructionsPerColumn = 0.688;
-constexpr double kTermInstructions = 104;
+constexpr double kStepInstructions = 113;
+constexpr double kReadInstructionsPerRow = 2.47;
+constexpr double kShiftedReadInstructionsPerRow = 1.2;  // For each element of a word.
+constexpr double kTransposedReadInstructionsPerRow = 1.02;
+constexpr double kMmaInstructionsPerSum = 0.0352;
+constexpr double kFmaInstructionsPerSum = 0.183;
+constexpr double kFmaReadCost = 0.119;
+constexpr double kSlabInstructions = 157;
+constexpr double kStoreInstructionsPerColumn = 0.696;
+constexpr double kDrainInstructionsPerColumn = 7.39;
+constexpr double kScatterInstructionsPerColumn = 2.81;
+constexpr double kIntegerInstructionsPerColumn = 0.633;
+constexpr double kTermInstructions = 107;
 constexpr double kMemberInstructions = 37.7;
 
-constexpr double kCyclesPerInstruction = 2.04;  // Of a warp that has a scheduler to itself.
-constexpr double kIssueCycles = 0.336;          // Of a multiprocessor, for each instruction.
-constexpr double kRoundLatencyCycles = 369;
-constexpr double kDirectL2BytesPerCycle = 141;  // Of a multiprocessor.
-constexpr double kLineOverheadBytes = 156;
-constexpr double kDirectMemoryCost = 1.78;
-constexpr double kShortLineMemoryCost = 0.262;  // More, where lines are shorter than a cache line.
+constexpr double kCyclesPerInstruction = 1.91;  // Of a warp that has a scheduler to itself.
+constexpr double kIssueCycles = 0.343;          // Of a multiprocessor, for each instruction.
+constexpr double kRoundLatencyCycles = 462;
+constexpr double kDirectL2BytesPerCycle = 138;  // Of a multiprocessor.
+constexpr double kLineOverheadBytes = 155;
+constexpr double kDirectMemoryCost = 1.73;
+constexpr double kShortLineMemoryCost = 0.266;  // More, where lines are shorter than a cache line.
 
 struct OperandCost {
   double copy = 0;  // Instructions a round.

@@ -7,90 +7,94 @@ namespace cutlass_ext::runtime {
 namespace {
 
 // Once a launch. A start is late if the blocks find no room beside the previous kernel's.
-constexpr double kLaunchUs = 0.885;
-constexpr double kLateStartUs = 0.393;
+constexpr double kLaunchUs = 0.558;
+constexpr double kLateStartUs = 0.135;
 
-constexpr double kGatedLaunchUs = 0.687;
-constexpr double kSquareClusterUs = 0.173;
-constexpr double kCrowdedClusterUs = 0.041;  // Clusters of half-size blocks do not spread evenly.
-constexpr double kUsPerBlock = 0.0024;
-constexpr double kBridgedUs = 0.652;
-constexpr double kBridgedShare = 0.286;  // Of the time for memory.
-constexpr double kClearUsPerStage = 0.111;
-constexpr double kExchangeUsPerPart = 0.212;
-constexpr double kExchangeBytesPerUs = 26800;
+constexpr double kGatedLaunchUs = 0.707;
+constexpr double kSquareClusterUs = 0.344;
+constexpr double kCrowdedClusterUs = 0.188;  // Clusters of half-size blocks do not spread evenly.
+constexpr double kUsPerBlock = 0.0034;
+constexpr double kBridgedUs = 1.69;
+constexpr double kBridgedShare = 0.204;  // Of the time for memory.
+constexpr double kClearUsPerStage = 0.22;
 
 // For each stage.
-constexpr double kStageCycles = 187;
-constexpr double kLoadLatencyCycles = 1920;
-constexpr double kMulticastLatencyCycles = 47.3;
-constexpr double kHotLineCycles = 3.86;
-constexpr double kLineCycles = 0.0587;
-constexpr double kSplitCycles = 557;
-constexpr double kSplitterCyclesPerColumn = 8.3;
-constexpr double kSplitterTensorCost = 1.48;
-constexpr double kSoloSplitterTensorCost = 1.75;
-constexpr double kSplitterStartUsPerColumn = 0.00142;
-constexpr double kPromotionCycles = 202;
-constexpr double kPromotionCyclesPerColumn = 0.509;
-constexpr double kTransposingCycles = 450;
-constexpr double kTensorCost = 1.1;
-constexpr double kGatedCycles = 245;
-constexpr double kGatedCyclesPerSlab = 202;
-constexpr double kGatedMulticastCycles = 59.5;
-constexpr double kGatedTensorCost = 0.698;
-constexpr double kGatedStoreBytesPerCycle = 25.7;
+constexpr double kStageCycles = 237;
+constexpr double kLoadLatencyCycles = 1710;
+constexpr double kMulticastLatencyCycles = 316;
+constexpr double kHotLineCycles = 5.35;
+constexpr double kLineCycles = 0.0886;
+constexpr double kSplitCycles = 515;
+constexpr double kSplitterCyclesPerColumn = 9.95;
+constexpr double kSplitterTensorCost = 1.59;
+constexpr double kSoloSplitterTensorCost = 3.19;
+constexpr double kSplitterStartUsPerColumn = 0.00128;
+constexpr double kPromotionCycles = 209;
+constexpr double kPromotionCyclesPerColumn = 0.453;
+constexpr double kTransposingCycles = 416;
+constexpr double kTensorCost = 1.05;
+constexpr double kGatedCycles = 168;
+constexpr double kGatedCyclesPerSlab = 248;
+constexpr double kGatedMulticastCycles = 32.6;
+constexpr double kGatedTensorCost = 0.513;
+constexpr double kGatedStoreBytesPerCycle = 23.8;
 
 // What a multiprocessor takes in a cycle. Loads that neighbouring blocks repeat are coalesced.
-constexpr double kSquareMulticastBytes = 78.9;
-constexpr double kMulticastBytes = 55.9;
-constexpr double kCoalescedBytes = 1390;
-constexpr double kLoneBytes = 46.1;
-constexpr double kCoalescedBytesInCluster = 151;
-constexpr double kLoneBytesInCluster = 54.9;
+constexpr double kSquareMulticastBytes = 87.9;
+constexpr double kMulticastBytes = 76;
+constexpr double kCoalescedBytes = 122;
+constexpr double kLoneBytes = 43.9;
+constexpr double kCoalescedBytesInCluster = 83.3;
+constexpr double kLoneBytesInCluster = 46;
 // What L2 gives each multiprocessor in a cycle, when all of them load.
-constexpr double kL2Bytes = 47;
-constexpr double kL2BytesInCluster = 73.8;
+constexpr double kL2Bytes = 52.5;
+constexpr double kL2BytesInCluster = 67.7;
 
 // Surcharges, as shares. Pairs that share rows of `a` take in their loads more slowly.
-constexpr double kSharedRowsCost = 0.105;
+constexpr double kSharedRowsCost = 0.109;
 
-constexpr double kStraddlingCost = 0.118;
-constexpr double kStraddlingTileCost = 0.144;
-constexpr double kDriftCost = 0.15;
-constexpr double kCoalescedRereadCost = 1.61;
-constexpr double kLoneRereadCost = 0.533;
+// Half-size blocks that start beside a repacking kernel can end up in pairs, with room to spare.
+constexpr double kRepackCrowdingCost = 0.586;
 
-constexpr double kNarrowStoreCost = 0.0443;
-constexpr double kCrowdedStoreCost = 0.156;
-constexpr double kNarrowLoadCost = 0.00348;  // For small stages.
-constexpr double kIdleMemoryCost = 0.0189;
-constexpr double kLateMemoryCost = 0.105;
-constexpr double kPairedEpilogueCost = 0.351;
+constexpr double kStraddlingCost = 0.257;
+constexpr double kStraddlingTileCost = 0.196;
+constexpr double kDriftCost = 0.12;
+constexpr double kCoalescedRereadCost = 1.46;
+constexpr double kLoneRereadCost = 0.518;
+
+constexpr double kNarrowStoreCost = 0.031;
+constexpr double kCrowdedStoreCost = 0.137;
+constexpr double kNarrowLoadCost = 0.00207;  // For small stages.
+constexpr double kIdleMemoryCost = 0.0805;
+constexpr double kLateMemoryCost = 0.0853;
+constexpr double kPairedEpilogueCost = 0.207;
 
 // A warp's epilogue.
-constexpr double kTileCycles = 861;
-constexpr double kLightCyclesPerByte = 1.1;
-constexpr double kStreamCycles = 753;
-constexpr double kStreamCyclesPerByte = 0.855;
-constexpr double kStreamCyclesPerColumn = 5.83;
-constexpr double kAffineCyclesPerColumn = 4.9;
-constexpr double kPieceCycles = 322;
-constexpr double kFullCyclesPerColumn = 2.08;
-constexpr double kTermCycles = 205;
-constexpr double kSmoothActivationCyclesPerColumn = 9;
-constexpr double kDrainCyclesPerColumn = 5.88;
-constexpr double kScatterCyclesPerColumn = 9.46;
-constexpr double kPartialCyclesPerColumn = 10.9;
-constexpr double kUnbufferedBytesPerCycle = 30.4;
-constexpr double kSideBySideEpilogueShare = 1.1;
+constexpr double kTileCycles = 1040;
+constexpr double kLightCyclesPerByte = 2.54;
+constexpr double kStreamCycles = 1420;
+constexpr double kStreamCyclesPerByte = 0.594;
+constexpr double kStreamCyclesPerColumn = 2.37;
+constexpr double kAffineCyclesPerColumn = 5.97;
+constexpr double kPieceCycles = 805;
+constexpr double kFullCyclesPerColumn = 1.78;
+constexpr double kTermCycles = 303;
+constexpr double kSmoothActivationCyclesPerColumn = 4.65;
+constexpr double kDrainCyclesPerColumn = 6.83;
+constexpr double kScatterCyclesPerColumn = 4.25;
+constexpr double kPartialCyclesPerColumn = 14.6;
+constexpr double kUnbufferedBytesPerCycle = 14.4;
+constexpr double kSideBySideEpilogueShare = 0.75;
+constexpr double kStaggeredEpilogueShare = 0.787;
+constexpr double kLastStaggeredEpilogueShare = 0.878;
 
 // Under a power limit time is energy, here in cycles of one multiprocessor.
-constexpr double kTensorEnergy = 0.156;
-constexpr double kInt8TensorEnergy = 0.212;
-constexpr double kLoadEnergyPerByte = 0.000458;
-constexpr double kResultEnergyPerByte = 0.0436;
-constexpr double kMemoryEnergy = 0.392;
+constexpr double kTensorEnergy = 0.095;
+constexpr double kInt8TensorEnergy = 0.108;
+constexpr double kSlabEnergy = 12.7;  // Reading `a`, however narrow the tile.
+constexpr double kLoadEnergyPerByte = 0.000371;
+constexpr double kResultEnergyPerByte = 0.0462;
+constexpr double kMemoryEnergy = 0.347;
 
 // How the blocks divide an operand.
 struct Sharing {
@@ -175,7 +179,8 @@ class Estimate {
                    memory * memory_cost - (plan_.bridges_gap(device_.sms)
                                                ? std::min(kBridgedUs, kBridgedShare * memory)
                                                : 0)) +
-           finish_cycles(plan_.order.splits > 1) / kCyclesPerUs;
+           finish_cycles(plan_.order.splits > 1) *
+               (plan_.staggers() ? kLastStaggeredEpilogueShare : 1) / kCyclesPerUs;
   }
 
  private:
@@ -192,8 +197,13 @@ class Estimate {
     return plan_.blocks > device_.resident_clusters.at(size) * size ? 2 : 1;
   }
 
+  bool may_crowd() const {
+    return plan_.blocks_per_sm > blocks_side_by_side() &&
+           (plan_.a.repack != Repack::kNo || plan_.b.repack != Repack::kNo);
+  }
+
   double launch_us() const {
-    double us = kLaunchUs + kUsPerBlock * plan_.blocks;
+    double us = kLaunchUs + kUsPerBlock * plan_.blocks + exchange_us(problem_, plan_);
     if (starts_late()) us += kLateStartUs;
     if (shape_.is_gated()) us += kGatedLaunchUs;
     if (shape_.is_splitting()) us += kSplitterStartUsPerColumn * shape_.tile_n;
@@ -202,11 +212,6 @@ class Estimate {
       us += kCrowdedClusterUs;
     if (plan_.cluster.tiles() > 2) us += kSquareClusterUs;
     if (plan_.is_shallow(problem_)) us += kClearUsPerStage * plan_.shared.stages;
-    if (plan_.cluster.k > 1) {
-      const int rows = std::min(round_up(problem_.m, kFragmentRows), shape_.tile_m);
-      us += kExchangeUsPerPart * plan_.cluster.k +
-            rows * shape_.tile_n * shape_.sum_bytes() / kExchangeBytesPerUs;
-    }
     return us;
   }
 
@@ -229,10 +234,12 @@ class Estimate {
     const double split_rounds = plan_.split_tiles() > 0 ? 1 : 0;
     const int piece = ceil_div(plan_.grid.k_blocks, plan_.pieces_of_k());
     const double stages = whole_rounds * plan_.grid.k_blocks + split_rounds * piece;
-    const double loops =
-        stages * stage_cycles(stages) * (drifts(whole_rounds) ? 1 + kDriftCost : 1);
+    const double loops = stages * stage_cycles(stages) *
+                         (drifts(whole_rounds) ? 1 + kDriftCost : 1) *
+                         (may_crowd() ? 1 + kRepackCrowdingCost : 1);
     const double finishes = (whole_rounds + split_rounds - 1) * finish_cycles(false);
     if (shape_.schedule == Schedule::kPingpong) return slowest(loops, finishes);
+    if (plan_.staggers()) return loops + finishes * kStaggeredEpilogueShare;
     return loops + finishes * (blocks_side_by_side() > 1 ? kSideBySideEpilogueShare : 1);
   }
 
@@ -332,8 +339,8 @@ class Estimate {
     const double tensor = shape_.arithmetic == Arithmetic::kInt8 || shape_.is_truncating()
                               ? kInt8TensorEnergy
                               : kTensorEnergy;
-    const double stage =
-        tensor * slabs() * slab_cycles() + kLoadEnergyPerByte * (a_.l2_bytes + b_.l2_bytes);
+    const double stage = slabs() * (tensor * slab_cycles() + kSlabEnergy) +
+                         kLoadEnergyPerByte * (a_.l2_bytes + b_.l2_bytes);
     const double result = kResultEnergyPerByte * shape_.tile_m * shape_.tile_n * result_size();
     return tiles * (plan_.grid.k_blocks * stage + result);
   }

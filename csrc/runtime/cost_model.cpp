@@ -8,28 +8,33 @@ namespace {
 // The time of a byte, against one at the data sheet's bandwidth. L2 absorbs part of the writes.
 constexpr double kReadCost = 0.94;
 constexpr double kWriteCost = 0.84;
-constexpr double kCachedCopyShare = 0.204;  // Of L2.
+constexpr double kCachedCopyShare = 0.129;  // Of L2.
 
 // The same for each byte of a copy.
-constexpr double kRealignCost = 1.95;
-constexpr double kTransposeCost = 2.04;
-constexpr double kSplitCost = 0.936;  // A factor on those two.
-constexpr double kRepackLaunchUs = 2.49;
+constexpr double kRealignCost = 1.68;
+constexpr double kTransposeCost = 2.38;
+constexpr double kSplitCost = 0.828;  // A factor on those two.
+constexpr double kRepackLaunchUs = 2;
 
-constexpr double kReductionLaunchUs = 1.33;
-constexpr double kReductionUsPerDoubling = 0.513;  // Of the number of splits.
-constexpr double kReductionBytesPerUs = 2.35e6;
+constexpr double kReductionLaunchUs = 1.67;
+constexpr double kReductionUsPerDoubling = 0.448;  // Of the number of splits.
+constexpr double kReductionBytesPerUs = 2.21e6;
 
-constexpr double kRepairLaunchUs = 1.6;
+constexpr double kExchangeUs = 0.262;
+constexpr double kExchangeUsPerPart = 0.0431;
+constexpr double kExchangeBytesPerUs = 18400;
+
+constexpr double kRepairLaunchUs = 1.66;
 
 constexpr double kRowSumsLaunchUs = 1.4;
-constexpr double kGatedWriteCost = 0.492;
+constexpr double kGatedWriteCost = 0.28;
 constexpr double kGatePassLaunchUs = 3;
 constexpr double kGatePassCost = 3.9;  // For each byte of `a`.
 
 // The bytes that a sector costs if it is written in two parts.
-constexpr double kCachedPartialSectorBytes = 54.6;
+constexpr double kCachedPartialSectorBytes = 58.9;
 constexpr double kEvictedPartialSectorBytes = 225;
+constexpr double kHalfSectorShare = 0.284;    // Of that, where every other row begins mid-sector.
 constexpr double kCachedResultShare = 0.815;  // Of L2.
 
 double stored_bytes(const Operand& operand, const Problem& problem) {
@@ -109,6 +114,18 @@ double touched_lines(const Operand& operand, int across, int along) {
          lines(std::clamp(operand.depth, 1, along), operand.view.column_stride);
 }
 
+double exchange_us(const Problem& problem, const Plan& plan) {
+  const int parts = plan.cluster.k;
+  if (parts == 1) return 0;
+  const KernelShape& shape = plan.shape();
+  const int pieces = ceil_div(std::min(problem.m, shape.tile_m), kFragmentRows) *
+                     ceil_div(std::min(problem.n, shape.tile_n), shape.fragment_columns());
+  const int received_bytes = ceil_div(pieces, parts) * (parts - 1) *
+                             std::min(problem.m, kFragmentRows) * shape.fragment_columns() *
+                             shape.sum_bytes();
+  return kExchangeUs + kExchangeUsPerPart * parts + received_bytes / kExchangeBytesPerUs;
+}
+
 double gate_pass_us(const Problem& problem, const Device& device) {
   return kGatePassLaunchUs +
          kGatePassCost * stored_bytes(problem.operand_a(), problem) / device.memory_bytes_per_us;
@@ -121,7 +138,7 @@ double partial_sector_us(const Problem& problem, int run_columns, const Device& 
       bytes / slowest(bytes, kCachedResultShare * static_cast<double>(device.l2_bytes));
   const bool halves = problem.out.row_stride * size_of(problem.out.dtype) % kChunkBytes == 0;
   return (kCachedPartialSectorBytes + evicted * evicted * kEvictedPartialSectorBytes) *
-         (halves ? 0.5 : 1) * std::ceil(1.0 * problem.n / run_columns) * problem.m *
+         (halves ? kHalfSectorShare : 1) * std::ceil(1.0 * problem.n / run_columns) * problem.m *
          static_cast<double>(problem.batches()) / device.memory_bytes_per_us;
 }
 

@@ -34,6 +34,9 @@ double memory_us(const Problem& problem, const Plan& plan, const Device& device)
 // The cache lines under one load of a warp, which spans `across` rows and `along` steps of K.
 double touched_lines(const Operand& operand, int across, int along);
 
+// Adding the sums of the blocks of a cluster that share a tile.
+double exchange_us(const Problem& problem, const Plan& plan);
+
 // The pass over `a` that a gated product saves.
 double gate_pass_us(const Problem& problem, const Device& device);
 

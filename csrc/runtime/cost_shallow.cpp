@@ -7,24 +7,24 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kShallowLaunchUs = 1.06;
-constexpr double kShallowLateStartUs = 0.0263;
-constexpr double kShallowUsPerBlock = 0.00138;
+constexpr double kShallowLaunchUs = 1.16;
+constexpr double kShallowLateStartUs = 0.0293;
+constexpr double kShallowUsPerBlock = 0.00161;
 
 // One warp's instructions.
-constexpr double kShallowSetupInstructions = 28.5;
-constexpr double kShallowLoadInstructionsPerRow = 5.1;
-constexpr double kShallowSplitInstructionsPerRow = 3.84;
-constexpr double kShallowStreamInstructionsPerColumn = 2.96;
-constexpr double kShallowRaggedInstructions = 162;
-constexpr double kShallowFullInstructionsPerColumn = 7.67;
-constexpr double kShallowTermInstructions = 100;
+constexpr double kShallowSetupInstructions = 26.6;
+constexpr double kShallowLoadInstructionsPerRow = 4.49;
+constexpr double kShallowSplitInstructionsPerRow = 5.69;
+constexpr double kShallowStreamInstructionsPerColumn = 1.99;
+constexpr double kShallowRaggedInstructions = 185;
+constexpr double kShallowFullInstructionsPerColumn = 6.48;
+constexpr double kShallowTermInstructions = 110;
 
-constexpr double kShallowCyclesPerInstruction = 2.79;  // Of a warp that has a scheduler to itself.
-constexpr double kShallowIssueCycles = 0.368;          // Of a multiprocessor, for each instruction.
-constexpr double kShallowStepLatencyCycles = 240;
-constexpr double kShallowCyclesPerTouchedLine = 0.978;
-constexpr double kShallowMemoryCost = 0.568;
+constexpr double kShallowCyclesPerInstruction = 2.51;  // Of a warp that has a scheduler to itself.
+constexpr double kShallowIssueCycles = 0.354;          // Of a multiprocessor, for each instruction.
+constexpr double kShallowStepLatencyCycles = 312;
+constexpr double kShallowCyclesPerTouchedLine = 1.5;
+constexpr double kShallowMemoryCost = 0.537;
 
 double finish_instructions(const Problem& problem, int columns) {
   const EpilogueParams epilogue(problem);

@@ -7,26 +7,26 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kThinLaunchUs = 0.991;
-constexpr double kThinRoundLatencyCycles = 904;
-constexpr double kThinCyclesPerDoubling = 6.53;  // Of the threads that share a row.
+constexpr double kThinLaunchUs = 1.08;
+constexpr double kThinRoundLatencyCycles = 778;
+constexpr double kThinCyclesPerDoubling = 7.04;  // Of the threads that share a row.
 constexpr double kThinTermCycles = 200;
-constexpr double kThinUsPerBlock = 0.000663;
-constexpr double kThinCyclesPerLoad = 3.92;
-constexpr double kThinCyclesPerStoredLine = 6.33;
+constexpr double kThinUsPerBlock = 0.000774;
+constexpr double kThinCyclesPerLoad = 4.32;
+constexpr double kThinCyclesPerStoredLine = 5.74;
 
 // Cycles of a multiprocessor.
-constexpr double kThinBlockCycles = 8.81;
-constexpr double kThinWarpCycles = 56;
-constexpr double kLoneColumnRoundCycles = 40.9;
-constexpr double kSharedRoundCycles = 53.4;
-constexpr double kCyclesPerTouchedLine = 1.23;
+constexpr double kThinBlockCycles = 8.14;
+constexpr double kThinWarpCycles = 43.5;
+constexpr double kLoneColumnRoundCycles = 68.3;
+constexpr double kSharedRoundCycles = 57.5;
+constexpr double kCyclesPerTouchedLine = 1.28;
 
-constexpr double kThinL2BytesPerCycle = 43.7;
-constexpr double kStridedFetchCost = 0.266;
-constexpr double kThinLoadCycles = 0.991;
-constexpr double kThinMemoryCost = 1.22;
-constexpr double kShortRunMemoryCost = 0.0864;  // More, where a block reads less than a cache line.
+constexpr double kThinL2BytesPerCycle = 40.1;
+constexpr double kStridedFetchCost = 0.244;
+constexpr double kThinLoadCycles = 1.44;
+constexpr double kThinMemoryCost = 1.11;
+constexpr double kShortRunMemoryCost = 0.0843;  // More, where a block reads less than a cache line.
 
 }  // namespace
 

@@ -6,37 +6,38 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kWidenLaunchUs = 2.31;
-constexpr double kWidenCost = 1.28;  // For each byte of the copy.
+constexpr double kWidenLaunchUs = 2.08;
+constexpr double kWidenCost = 1.55;  // For each byte of the copy.
 
 // The Hopper kernel, once a launch.
-constexpr double kWideningLaunchUs = 1.15;
-constexpr double kWideningUsPerBlock = 0.00145;
-constexpr double kWideningLateUs = 0.797;
-constexpr double kWideningPartUs = 0.129;
-constexpr double kWideningExchangeBytesPerUs = 28400;
-constexpr double kWideningMemoryCost = 0.98;
+constexpr double kWideningLaunchUs = 0.863;
+constexpr double kWideningUsPerBlock = 0.000498;
+constexpr double kWideningLateUs = 1.04;
+constexpr double kWideningMemoryCost = 1.07;
 
 // For each box of 64 of K.
-constexpr double kBoxCycles = 191;
-constexpr double kBoxCyclesPerColumn = 0.846;
-constexpr double kBoxIssueCycles = 178;  // For each warpgroup of a multiprocessor.
-constexpr double kBoxTensorCost = 1.07;
-constexpr double kBoxIntakeBytes = 77.7;
-constexpr double kBoxL2Bytes = 64.5;
-constexpr double kBoxLatencyCycles = 1820;
+constexpr double kBoxCycles = 199;
+constexpr double kBoxCyclesPerColumn = 1.12;
+constexpr double kBoxIssueCycles = 170;  // For each warpgroup of a multiprocessor.
+constexpr double kBoxTensorCost = 1.08;
+constexpr double kBoxIntakeBytes = 146;
+constexpr double kBoxL2Bytes = 115;
+constexpr double kBoxLatencyCycles = 2050;
+
+// Large clusters of half-size blocks do not spread evenly over a nearly full GPU.
+constexpr double kClusterCrowdingCost = 0.146;
 
 // With many tokens power is the limit, and a narrower tile spends more of it on widening.
 constexpr int kFewTokens = 64;
 constexpr double kWidestTile = 256;
-constexpr double kNarrownessCycles = 101;
+constexpr double kNarrownessCycles = 82.3;
 
 // A warp's epilogue.
-constexpr double kWideningTileCycles = 1010;
-constexpr double kLightPieceCycles = 259;
+constexpr double kWideningTileCycles = 844;
+constexpr double kLightPieceCycles = 161;
 constexpr double kFullPieceCycles = 700;
 constexpr double kScatteredPieceCycles = 550;
-constexpr double kPartialPieceCycles = 428;
+constexpr double kPartialPieceCycles = 631;
 
 // The streaming kernel. A round is a warp's share of one group.
 constexpr double kStreamingLaunchUs = 2.23;
@@ -67,6 +68,13 @@ double box_cycles(const Problem& problem, const Plan& plan, const Device& device
                  side_by_side * (a_bytes + b_bytes) / kBoxIntakeBytes, l2, latency);
 }
 
+double crowding(const Plan& plan, const Device& device) {
+  const int size = plan.cluster.blocks();
+  const double load = 1.0 * plan.blocks / (device.resident_clusters.at(size) * size);
+  const bool crowds = plan.blocks_per_sm > 1 && size > 2 && load <= 1;
+  return crowds ? 1 + kClusterCrowdingCost * load * load * load : 1;
+}
+
 double finish_cycles(const Problem& problem, const Plan& plan, bool is_partial) {
   const int width = plan.shape().fragment_columns();
   const int pieces =
@@ -92,13 +100,12 @@ double hopper_widening_us(const Problem& problem, const Plan& plan, const Device
                         split_rounds * ceil_div(plan.grid.k_blocks, plan.pieces_of_k());
   const double busy = stages * plan.b_stage.boxes * box_cycles(problem, plan, device, stages) +
                       (whole_rounds + split_rounds - 1) * finish_cycles(problem, plan, false);
-  double launch = kWideningLaunchUs + kWideningUsPerBlock * plan.blocks;
+  double launch =
+      kWideningLaunchUs + kWideningUsPerBlock * plan.blocks + exchange_us(problem, plan);
   if (!plan.starts_early(device.sms)) launch += kWideningLateUs;
-  if (plan.cluster.k > 1)
-    launch += kWideningPartUs * plan.cluster.k +
-              plan.shape().tile_sum_bytes() / kWideningExchangeBytesPerUs;
   return launch +
-         slowest(busy / kCyclesPerUs, kWideningMemoryCost * memory_us(problem, plan, device)) +
+         slowest(busy * crowding(plan, device) / kCyclesPerUs,
+                 kWideningMemoryCost * memory_us(problem, plan, device)) +
          finish_cycles(problem, plan, plan.order.splits > 1) / kCyclesPerUs;
 }
 

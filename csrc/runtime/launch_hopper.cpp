@@ -1,4 +1,5 @@
 // Encodes the tensor maps and launches the Hopper kernel.
+#include <bit>
 #include <cmath>
 
 #include "cutlass_ext/gemm/hopper/params.h"
@@ -8,7 +9,14 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr int kEarlyKBlocks = 3;
+// What a block prefetches while the previous kernel ends, and how long memory takes for what all
+// of them do. A block that starts late has less time.
+struct Prefetch {
+  int k_blocks;
+  double us;
+};
+constexpr Prefetch kEarlyPrefetch{3, 0};
+constexpr Prefetch kLatePrefetch{1, 1};
 
 // In the time that memory takes: how long before its last load a kernel admits the next one, and
 // how much that one prefetches. It is a quarter of the operands, within these bounds.
@@ -66,7 +74,9 @@ class OperandEncoder {
     if (is_read_once && tensor_.rows * tensor_.columns * element_bytes() > device.l2_bytes / 8) {
       operand_.policy = hopper::kEvictFirst;
     }
-    operand_.early_k_blocks = plan_.starts_early(device.sms) ? kEarlyKBlocks : 0;
+    const Prefetch prefetch = plan_.starts_early(device.sms) ? kEarlyPrefetch : kLatePrefetch;
+    operand_.early_k_blocks = prefetch.k_blocks;
+    if (!is_read_once && prefetch.k_blocks > 0) share_prefetches(prefetch, device);
     if (is_read_once && is_a_ && plan_.shape().is_widening()) {
       operand_.early_k_blocks = static_cast<int>(std::lround(
           kWideningEarlyUs * device.memory_bytes_per_us / plan_.blocks / operand_.stage.bytes()));
@@ -78,6 +88,19 @@ class OperandEncoder {
       operand_.early_k_blocks = static_cast<int>(std::min(early_bytes / bytes, 1.0) *
                                                  plan_.grid.k_blocks / plan_.pieces_of_k());
     }
+  }
+
+  void share_prefetches(const Prefetch& prefetch, const Device& device) {
+    const double wave_rows =
+        std::min((1.0 * problem_.m + problem_.n) * static_cast<double>(problem_.batches()) *
+                     plan_.pieces_of_k(),
+                 1.0 * plan_.blocks * (plan_.shape().tile_m + plan_.shape().tile_n));
+    const int k_blocks = std::min(
+        static_cast<int>(prefetch.us * device.memory_bytes_per_us / wave_rows / kLineBytes),
+        plan_.grid.k_blocks / plan_.pieces_of_k());
+    const int runs =
+        std::clamp(k_blocks / prefetch.k_blocks, 1, is_a_ ? plan_.grid.columns : plan_.grid.rows);
+    operand_.early_run_mask = static_cast<int>(std::bit_floor(static_cast<unsigned>(runs))) - 1;
   }
 
   hopper::TileBoxes boxes_for(int rows, int last_map) {
@@ -134,6 +157,7 @@ void encode(const Launch& launch, const MappedTensor& a, const MappedTensor& b,
     params.output_maps[output] = make_tensor_map(result, panel);
   }
   params.cluster = plan.cluster;
+  params.parts = FastDivisor(plan.cluster.k);
   params.shared = plan.shared;
   params.scheduler = {plan.grid, plan.order};
   params.stores_by_tma = plan.store == Store::kTma;
@@ -145,6 +169,7 @@ void encode(const Launch& launch, const MappedTensor& a, const MappedTensor& b,
           ? 1 + static_cast<int>(kAdmissionLeadUs * queue.device().memory_bytes_per_us /
                                  plan.blocks / plan.shared.stage_bytes)
           : 0;
+  params.stagger = plan.stagger();
   params.partials = partials;
   params.epilogue = epilogue;
   params.epilogue.tiles_overlap = plan.overlap > 0;

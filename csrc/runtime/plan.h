@@ -80,9 +80,17 @@ struct Plan {
   bool is_shallow(const Problem& problem) const { return problem.k < shape().tile_k(); }
 
   bool finishes_lightly(const EpilogueParams& epilogue) const {
-    return epilogue.is_light && store != Store::kPanels &&
-           (cluster.k == 1 || shape().is_widening());
+    return epilogue.is_light && store != Store::kPanels;
   }
+
+  // Long enough for one warpgroup's epilogue. Any more than the ring holds, and the first would
+  // wait for a stage that the second has yet to release.
+  int stagger() const {
+    if (!shape().can_stagger() || cluster.k > 1) return 0;
+    return std::min(stages - 1, shape().tile_n / kNarrowFragment);
+  }
+
+  bool staggers() const { return stagger() > 0 && grid.k_blocks > stages; }
 
   int column_step() const { return shape().tile_n - overlap; }
 

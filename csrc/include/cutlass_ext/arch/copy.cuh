@@ -174,6 +174,31 @@ CUTLASS_EXT_DEVICE void store_if(bool condition, uint4* address, uint4 value) {
       : "memory");
 }
 
+// A predicated load, whose result stays untouched so that nothing waits for it yet.
+template <class T>
+CUTLASS_EXT_DEVICE void load_if(bool condition, const T* address, uint32_t& bits) {
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %1, 0; @p ld.global.u%3 %0, [%2];}"
+               : "+r"(bits)
+               : "r"(int{condition}), "l"(address), "n"(8 * sizeof(T))
+               : "memory");
+}
+
+// The same place in the shared memory of another block of the cluster.
+CUTLASS_EXT_DEVICE uint32_t address_in_block(const void* shared, int block_rank) {
+  uint32_t address = shared_address(shared);
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(block_rank));
+  return address;
+}
+
+// Writes to such a place, and counts the bytes on a barrier of that block.
+CUTLASS_EXT_DEVICE void send(uint32_t address, uint4 value, uint32_t barrier) {
+  asm volatile(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32"
+      " [%0], {%1, %2, %3, %4}, [%5];" ::"r"(address),
+      "r"(value.x), "r"(value.y), "r"(value.z), "r"(value.w), "r"(barrier)
+      : "memory");
+}
+
 // Into L2 alone, which is safe while the previous kernel is still writing.
 CUTLASS_EXT_DEVICE void prefetch(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));

@@ -27,7 +27,9 @@ CUTLASS_EXT_DEVICE const T* unhoistable(const T* pointer) {
   return pointer;
 }
 
-// Or the compiler finds shared memory anew at each use, from a slow special register.
+// Or the compiler finds the value anew at each use, from a slow special register.
+CUTLASS_EXT_DEVICE int held_in_register(int value) { return __shfl_sync(~0U, value, 0); }
+
 CUTLASS_EXT_DEVICE char* held_in_register(char* shared) {
   return static_cast<char*>(__cvta_shared_to_generic(__shfl_sync(~0U, shared_address(shared), 0)));
 }
@@ -47,6 +49,12 @@ CUTLASS_EXT_DEVICE void pin(T (&values)[kCount]) {
 // The shuffle tells the compiler that the value is uniform, which keeps it in a uniform register.
 CUTLASS_EXT_DEVICE int warp_index() {
   return __shfl_sync(~0U, static_cast<int>(threadIdx.x / kWarpSize), 0);
+}
+
+// The value of the lane at the caller's place in another quad. A constant `quad` takes no register.
+CUTLASS_EXT_DEVICE uint32_t from_quad(uint32_t value, int quad) {
+  asm volatile("shfl.sync.idx.b32 %0, %0, %1, 0x31F, 0xffffffff;" : "+r"(value) : "r"(4 * quad));
+  return value;
 }
 
 // True in one lane of a converged warp, the same lane every time.
@@ -87,17 +95,12 @@ CUTLASS_EXT_DEVICE void named_barrier_arrive(int name, int threads) {
   asm volatile("bar.arrive %0, %1;" ::"r"(name), "r"(threads) : "memory");
 }
 
-CUTLASS_EXT_DEVICE void cluster_sync_relaxed() {
+// The two halves of the cluster's barrier, which publishes no writes to memory.
+CUTLASS_EXT_DEVICE void cluster_arrive() {
   cuda::ptx::barrier_cluster_arrive(cuda::ptx::sem_relaxed);
-  cuda::ptx::barrier_cluster_wait();
 }
 
-// Also shows the cluster this block's earlier writes to its shared memory.
-CUTLASS_EXT_DEVICE void cluster_sync() {
-  // The cuda::ptx of CUDA 12.8 lacks this fence.
-  asm volatile("fence.release.sync_restrict::shared::cta.cluster;" ::: "memory");
-  cluster_sync_relaxed();
-}
+CUTLASS_EXT_DEVICE void cluster_wait() { cuda::ptx::barrier_cluster_wait(); }
 
 // A kernel may start while its predecessor in the stream still runs. It calls this before it reads
 // or writes global memory.

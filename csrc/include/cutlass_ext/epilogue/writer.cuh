@@ -39,7 +39,9 @@ class ResultWriter {
     if (params.stores_pairs && (!kHasTma || sizeof(Result) == 4)) {
       return store_pairs<Result>(fragment, view, origin, rows, columns);
     }
-    if (kColumns == 8) return store_elements<Result>(fragment, view, origin, rows, columns);
+    // In a transposed result, a column of eight wide elements is a sector too.
+    if (kColumns == 8 || (kHasTma && sizeof(Result) == 4 && view.row_stride == 1))
+      return store_elements<Result>(fragment, view, origin, rows, columns);
     const Staged panel{staging_};
 #pragma unroll 1
     for (int column = 0; column < columns; column += Staged::kWidth) {

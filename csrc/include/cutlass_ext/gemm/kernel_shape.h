@@ -74,6 +74,20 @@ struct KernelShape {
     return splits_float32() || (arithmetic == Arithmetic::kFp8 && !is_truncating());
   }
 
+  // Whether the Hopper kernel's loop over K has the registers to hold the epilogue's terms.
+  constexpr bool fetches_terms_early() const {
+    return !is_splitting() && !is_gated() && (!promotes() || tile_n <= 192);
+  }
+
+  // Whether the blocks of a cluster can divide a tile's K. Each warp must have one run of rows.
+  constexpr bool can_share_tiles() const {
+    return schedule != Schedule::kPingpong && tile_m == warpgroups_per_tile() * kWarpgroupRows;
+  }
+
+  // Whether one warpgroup can finish a shared tile before the other. Those that promote take turns
+  // anyway.
+  constexpr bool can_stagger() const { return schedule == Schedule::kCooperative && !promotes(); }
+
   constexpr bool writes_masks() const {
     return is_hopper() && feed == Feed::kPlain && element_bytes() == 2 &&
            tile_n % kNarrowFragment == 0;

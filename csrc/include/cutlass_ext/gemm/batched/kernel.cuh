@@ -168,7 +168,7 @@ __global__ void __launch_bounds__(kMaxWarps* kWarpSize, kResidentWarps / kMaxWar
     if (!terms.is_identity) {
       const BatchCoord first = Place(params).origin.batch;
       const AffineMap<Config, Config::kTileN> affine(
-          terms, {{first.outer, first.inner + batch}, 0, column});
+          terms, {terms, {{first.outer, first.inner + batch}, 0, column}});
 #pragma unroll
       for (auto& slab : sums.slabs) slab = affine(slab, 0);
     }

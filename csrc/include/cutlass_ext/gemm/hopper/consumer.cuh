@@ -2,8 +2,10 @@
 #pragma once
 
 #include "cutlass_ext/epilogue/light.cuh"
+#include "cutlass_ext/gemm/hopper/exchange.cuh"
+#include "cutlass_ext/gemm/hopper/float32_loop.cuh"
+#include "cutlass_ext/gemm/hopper/fp8_loop.cuh"
 #include "cutlass_ext/gemm/hopper/gated_loop.cuh"
-#include "cutlass_ext/gemm/hopper/promoting_loop.cuh"
 #include "cutlass_ext/gemm/hopper/transposing_loop.cuh"
 #include "cutlass_ext/gemm/hopper/widening_loop.cuh"
 
@@ -17,7 +19,7 @@ class Consumer {
       : params_(params),
         place_(place),
         shared_(shared),
-        turns_{warp / 4},
+        warp_(warp),
         first_row_(Config::kWarpgroupsPerTile > 1 ? warp / 4 * kSlabs * kWarpgroupRows : 0),
         warp_row_(first_row_ + warp % 4 * kFragmentRows),
         writer_(shared + params.shared.ring_bytes +
@@ -25,23 +27,12 @@ class Consumer {
                 params.stores_by_tma ? params.output_maps : nullptr, params.shared.panels) {}
 
   CUTLASS_EXT_DEVICE void run(Pipeline pipeline) {
-    const int items = params_.scheduler.items();
-    bool owns_item = !kPingpong || turns_.warpgroup == 0;
+    bool owns_item = !kPingpong || warp_ < 4;
+    wait_for_start<Config>(params_);
     if (!Config::kIsWidening && params_.is_shallow) clear_unloaded_depth();
-    arch::wait_for_previous_kernel();
-    for (int item = place_.first_item; item < items; item += place_.item_step) {
+    for (int item = place_.first_item; item < params_.scheduler.items(); item += place_.item_step) {
       const Work work = params_.scheduler.work(item, place_.k);
-      if (owns_item) {
-        const Origin tile = place_.origin<Config>(params_, work);
-        if (kPingpong && item != place_.first_item) turns_.wait();
-        if constexpr (Config::kIsWidening) {
-          compute_widening(pipeline, tile, work);
-        } else {
-          compute(pipeline, tile, work, item + place_.item_step < items);
-        }
-      } else {
-        pipeline.skip(work.k_blocks);
-      }
+      owns_item ? compute(pipeline, work, handover_of(item, work)) : pipeline.skip(work.k_blocks);
       owns_item ^= kPingpong;
     }
     writer_.finish();
@@ -50,44 +41,59 @@ class Consumer {
  private:
   using Sum = typename Config::Sum;
   using Piece = Fragment<Sum, Config::kFragmentColumns>;
+  using Affine = cuda::std::conditional_t<Config::kIsWidening, RowAffineValues<Config>,
+                                          AffineValues<Config, Config::kTileN>>;
 
   static constexpr bool kPingpong = Config::kSchedule == Schedule::kPingpong;
   static constexpr int kSlabs = sizeof(Sums<Config>) / sizeof(Sum) / (Config::kTileN / 2);
   static constexpr int kPiecesPerSlab = Config::kTileN / Config::kFragmentColumns;
   static constexpr int kPieces = kSlabs * kPiecesPerSlab;
-  static constexpr int kConsumersBarrier = 1;
   static constexpr int kConsumerThreads = Config::kConsumerWarpgroups * kWarpgroupThreads;
 
-  CUTLASS_EXT_DEVICE void compute(Pipeline& pipeline, Origin tile, const Work& work,
-                                  bool has_successor) {
-    Sums<Config> sums;
-    if constexpr (Config::kIsGated) {
-      gated_loop<Config>(sums[0], pipeline, params_, tile, first_row_, work, place_.k);
-    } else {
-      multiply(sums, pipeline, tile, work.k_blocks, has_successor);
+  // Either way, one warpgroup multiplies while the other finishes its sums.
+  CUTLASS_EXT_DEVICE Handover handover_of(int item, const Work& work) const {
+    const Turns turns{warp_ / 4};
+    if constexpr (kPingpong) {
+      return {turns, item == place_.first_item ? Handover::kNever : 0,
+              item + place_.item_step < params_.scheduler.items()};
     }
-    // That main loop has no register to keep the writer's place in.
-    if constexpr (Config::kIsSplitting) writer_.finish();
-    if (params_.finishes_lightly && work.partial_slot == Work::kFinal)
-      return finish_slabs(sums, tile);
-    finish_pieces(sums, tile, work.partial_slot, [&](const Piece& piece, Origin origin) {
-      epilogue<Config>(piece, params_.epilogue, origin, writer_);
-    });
+    // Through an item that fits the ring, the first could hand over twice before the second waits.
+    if (!Config::kCanStagger || params_.stagger == 0 || work.k_blocks <= params_.shared.stages)
+      return {turns};
+    const bool leads = turns.warpgroup == 0;
+    return {turns, leads ? Handover::kNever : work.k_blocks - params_.stagger, leads};
   }
 
-  CUTLASS_EXT_DEVICE void compute_widening(Pipeline& pipeline, Origin tile, const Work& work) {
-    using Half = typename Config::Floats::Default;
-    const EpilogueParams& terms = params_.epilogue;
+  CUTLASS_EXT_DEVICE void compute(Pipeline& pipeline, const Work& work, Handover handover) {
+    const Origin tile = place_.origin<Config>(params_, work);
+    const bool is_light = params_.finishes_lightly && work.partial_slot == Work::kFinal;
+    const bool fetches_terms = Config::kFetchesTermsEarly && is_light;
+    if (!Config::kIsGated && !fetches_terms && work.partial_slot == Work::kFinal) {
+#pragma unroll 1
+      for (int slab = 0; slab < kSlabs; ++slab)
+        prefetch_terms(params_.epilogue, slab_origin(tile, slab), kFragmentRows, Config::kTileN);
+      __syncwarp();
+    }
+    arch::wait_for_previous_kernel();
+    Affine affine[kSlabs];
+    if (fetches_terms) {
+#pragma unroll
+      for (int slab = 0; slab < kSlabs; ++slab)
+        affine[slab] = {params_.epilogue, slab_origin(tile, slab)};
+    }
     Sums<Config> sums;
-    // Its loads wait together with those of the first stage.
-    const RowAffineMap<Config> affine(terms, tile.shifted(warp_row_, 0));
-    visit_widener<Half>(params_.operands[0].dtype, [&]<class Widen>(Widen) {
-      widening_loop<Config, Widen>(sums[0], pipeline, params_, first_row_, work.k_blocks);
-    });
-    finish_pieces(sums, tile, work.partial_slot, [&](const Piece& piece, Origin origin) {
-      if (!params_.finishes_lightly) return epilogue<Config>(piece, terms, origin, writer_);
-      writer_.template send<Half>(piece, terms, terms.kResult, origin, affine);
-    });
+    multiply(sums, pipeline, tile, work, handover);
+    // That main loop has no register to keep the writer's place in.
+    if constexpr (Config::kIsSplitting) writer_.finish();
+
+    const Exchange<Config> exchange(params_, place_, shared_, warp_, slab_origin(tile, 0));
+    if (Config::kCanShareTiles && params_.cluster.k > 1) {
+      exchange.swap(part_of<Config::kTileN>(sums, 0), pipeline.received(warp_));
+      if (is_light) return finish_share(exchange, affine[0], tile);
+    } else if (is_light) {
+      return finish_slabs(sums, affine, tile);
+    }
+    finish_pieces(sums, exchange, tile, work.partial_slot);
   }
 
   // The tensor cores read all of a stage's K, so what no box covers must be zeros.
@@ -112,75 +118,106 @@ class Consumer {
   }
 
   CUTLASS_EXT_DEVICE void multiply(Sums<Config>& sums, Pipeline& pipeline, Origin tile,
-                                   int k_blocks, bool has_successor) const {
+                                   const Work& work, Handover handover) const {
     static_assert(!Config::kPromotes || (kSlabs == 1 && !kPingpong));
-    const StageOffsets offsets{first_row_, params_.operands[1].stage_offset,
-                               params_.operands[1].stage.major, params_.epilogue.m - tile.row};
-    if constexpr (Config::kTransposesA) {
-      if (params_.operands[0].stage.major == Major::kRows)
-        return transposing_loop<Config>(sums[0], pipeline, offsets, k_blocks);
+    const auto& [a, b] = params_.operands;
+    const StageOffsets offsets{first_row_, b.stage_offset, b.stage.major,
+                               params_.epilogue.m - tile.row};
+    if constexpr (Config::kIsGated) {
+      gated_loop<Config>(sums[0], pipeline, params_, tile, first_row_, work, place_.k, handover);
+    } else if constexpr (Config::kIsWidening) {
+      visit_widener<typename Config::Floats::Default>(a.dtype, [&]<class Widen>(Widen) {
+        widening_loop<Config, Widen>(sums[0], pipeline, params_, first_row_, work.k_blocks,
+                                     handover);
+      });
+    } else {
+      if constexpr (Config::kTransposesA) {
+        if (a.stage.major == Major::kRows)
+          return transposing_loop<Config>(sums[0], pipeline, offsets, work.k_blocks);
+      }
+      visit_form<Config::kArithmetic>(a, b, [&]<class Form>(Form) {
+        if constexpr (Config::kArithmetic == Arithmetic::kFloat32) {
+          float32_loop<Config, Form>(sums[0], pipeline, offsets, work.k_blocks, handover.turns);
+        } else if constexpr (Config::kPromotes) {
+          fp8_loop<Config, Form>(sums[0], pipeline, offsets, work.k_blocks);
+        } else {
+          accumulating_loop<Config, Form>(sums, pipeline, offsets, work.k_blocks, handover);
+        }
+      });
     }
-    visit_form<Config::kArithmetic>(
-        params_.operands[0], params_.operands[1], [&]<class Form>(Form) {
-          if constexpr (Config::kPromotes) {
-            promoting_loop<Config, Form>(sums[0], pipeline, offsets, k_blocks, turns_);
-          } else {
-            accumulating_loop<Config, Form>(sums, pipeline, offsets, k_blocks, [&] {
-              if (kPingpong && has_successor) turns_.pass();
-            });
-          }
-        });
+  }
+
+  CUTLASS_EXT_DEVICE Origin slab_origin(Origin tile, int slab) const {
+    return tile.shifted(warp_row_ + slab * kWarpgroupRows, 0);
+  }
+
+  template <class Values>
+  CUTLASS_EXT_DEVICE Values terms_at(Origin origin, const Values& fetched_early) const {
+    return Config::kFetchesTermsEarly ? fetched_early : Values(params_.epilogue, origin);
   }
 
   CUTLASS_EXT_DEVICE bool is_inside(Origin origin) const {
     return origin.row < params_.epilogue.m && origin.column < params_.epilogue.n;
   }
 
-  CUTLASS_EXT_DEVICE void finish_slabs(const Sums<Config>& sums, Origin tile) {
+  CUTLASS_EXT_DEVICE void finish_slabs(const Sums<Config>& sums, const Affine (&affine)[kSlabs],
+                                       Origin tile) {
 #pragma unroll
     for (int slab = 0; slab < kSlabs; ++slab) {
-      const Origin origin = tile.shifted(warp_row_ + slab * kWarpgroupRows, 0);
+      const Origin origin = slab_origin(tile, slab);
       // A cluster's spare tile can overlap the result, where its neighbour has written it.
       const int overlap = origin.column > 0 ? Config::kTileN - params_.column_step : 0;
       if (!is_inside(origin.shifted(0, overlap))) break;
       const auto row = part_of<Config::kTileN>(sums, slab);
       if (flag_for_repair<Config>(row, params_.epilogue, origin)) continue;
-      if (params_.stores_by_tma) {
-        light_epilogue<Config>(row, params_.epilogue, origin, writer_);
-      } else {
-        streamed_light_epilogue<Config>(row, params_.epilogue, origin, writer_.staging());
+      if (Config::kIsWidening || Config::kIsGated || params_.stores_by_tma) {
+        light_epilogue<Config>(row, params_.epilogue, origin, terms_at(origin, affine[slab]),
+                               writer_);
+      } else if constexpr (!Config::kIsWidening) {
+        streamed_light_epilogue<Config>(row, params_.epilogue, origin,
+                                        terms_at(origin, affine[slab]), writer_.staging());
       }
     }
   }
 
-  // A real loop over the fragments keeps one copy of the full epilogue in the kernel.
-  template <class Finish>
-  CUTLASS_EXT_DEVICE void finish_pieces(const Sums<Config>& sums, Origin tile, int partial_slot,
-                                        Finish finish) {
-    const int parts = kPingpong ? 1 : params_.cluster.k;
-    if (parts > 1) publish(sums, tile);
+  CUTLASS_EXT_DEVICE void finish_share(const Exchange<Config>& exchange, const Affine& affine,
+                                       Origin tile) {
 #pragma unroll 1
-    for (int index = 0; index < kPieces; ++index) {
-      const int row = row_of(index);
+    for (int index = exchange.first_piece(); index < kPieces; index += params_.cluster.k) {
+      const Origin origin = tile.shifted(warp_row_, column_of(index));
+      if (!is_inside(origin)) break;
+      const auto terms = terms_at(origin, affine.template piece<Config::kFragmentColumns>(index));
+      const Piece piece = exchange.total(index);
+      if (flag_for_repair<Config>(piece, params_.epilogue, origin)) continue;
+      light_epilogue<Config>(piece, params_.epilogue, origin, terms, writer_);
+    }
+  }
+
+  // A real loop over the fragments keeps one copy of the full epilogue in the kernel.
+  CUTLASS_EXT_DEVICE void finish_pieces(const Sums<Config>& sums, const Exchange<Config>& exchange,
+                                        Origin tile, int partial_slot) {
+    const int parts = Config::kCanShareTiles ? params_.cluster.k : 1;
+#pragma unroll 1
+    for (int index = parts > 1 ? exchange.first_piece() : 0; index < kPieces; index += parts) {
+      const int row = warp_row_ + index / kPiecesPerSlab * kWarpgroupRows;
       const int column = column_of(index);
       const Origin origin = tile.shifted(row, column);
       if (!is_inside(origin)) continue;
       Piece piece;
-      if (parts == 1) {
+      if (parts > 1) {
+        piece = exchange.total(index);
+      } else {
         visit_index<kPieces>(index, [&](int constant) {
           piece = part_of<Config::kFragmentColumns>(sums, constant);
           arch::pin(piece.values);
         });
-      } else if ((row / kFragmentRows + index) % parts == place_.k) {
-        gather(piece, row, column);
-      } else {
-        continue;
       }
       if (partial_slot == Work::kFinal) {
-        finish(piece, origin);
+        epilogue<Config>(piece, params_.epilogue, origin, writer_);
       } else {
         const int slot = partial_slot * params_.cluster.tiles() + place_.tile_rank(params_.cluster);
-        piece.store_partial(partial(params_.partials, slot, row, column));
+        piece.store_partial(
+            partial_at<Sum>(params_.partials, slot, Config::kTileM, Config::kTileN, row, column));
       }
     }
   }
@@ -196,43 +233,6 @@ class Consumer {
     return part;
   }
 
-  // Blocks that share a tile have no other, so the ring is free to carry their sums.
-  CUTLASS_EXT_DEVICE void publish(const Sums<Config>& sums, Origin tile) const {
-    arch::named_barrier_sync(kConsumersBarrier, kConsumerThreads);
-#pragma unroll
-    for (int index = 0; index < kPieces; ++index) {
-      if (tile.row + row_of(index) < params_.epilogue.m) {
-        part_of<Config::kFragmentColumns>(sums, index)
-            .store_partial(partial(shared_, 0, row_of(index), column_of(index)));
-      }
-    }
-    arch::cluster_sync();
-  }
-
-  CUTLASS_EXT_DEVICE void gather(Piece& piece, int row, int column) const {
-    const Quad<Sum>* own = partial(shared_, 0, row, column);
-    piece = {};
-    // As many parts as the registers allow are fetched together, since each takes a round trip.
-    constexpr int kTogether = sizeof(Sums<Config>) <= 256 ? (Piece::kSize <= 16 ? 4 : 2) : 1;
-#pragma unroll 1
-    for (int first = 0; first < params_.cluster.k; first += kTogether) {
-#pragma unroll
-      for (int part = first; part < first + kTogether; ++part) {
-        const int rank = part * params_.cluster.tiles() + place_.tile_rank(params_.cluster);
-        piece.add_partial(static_cast<const Quad<Sum>*>(__cluster_map_shared_rank(own, rank)),
-                          part == first || part < params_.cluster.k ? Piece::kGroups : 0);
-      }
-    }
-  }
-
-  static CUTLASS_EXT_DEVICE Quad<Sum>* partial(void* base, int slot, int row, int column) {
-    return partial_at<Sum>(base, slot, Config::kTileM, Config::kTileN, row, column);
-  }
-
-  CUTLASS_EXT_DEVICE int row_of(int index) const {
-    return warp_row_ + index / kPiecesPerSlab * kWarpgroupRows;
-  }
-
   static CUTLASS_EXT_DEVICE int column_of(int index) {
     return index % kPiecesPerSlab * Config::kFragmentColumns;
   }
@@ -240,7 +240,7 @@ class Consumer {
   const ParamsOf<Config>& params_;
   const BlockPlace& place_;
   char* shared_;
-  Turns turns_;
+  int warp_;
   int first_row_;
   int warp_row_;
   ResultWriter<Config::kFragmentColumns, true, Config::kIsWidening> writer_;

@@ -86,7 +86,7 @@ class GatedSlab {
 template <class Config>
 CUTLASS_EXT_DEVICE void gated_loop(float (&sums)[Config::kTileN / 2], Pipeline& pipeline,
                                    const GatedParams& params, Origin tile, int first_row,
-                                   const Work& work, int part) {
+                                   const Work& work, int part, Handover handover) {
   using Slab = GatedSlab<Config>;
   static_assert(Config::kTileK == ReluMask::kBlockRows);
   const int row = tile.row + first_row;
@@ -110,7 +110,7 @@ CUTLASS_EXT_DEVICE void gated_loop(float (&sums)[Config::kTileN / 2], Pipeline& 
     next_store += columns;
   };
   register_loop<Config, GatedForm<Config>>(sums, pipeline, params.operands[1].stage_offset,
-                                           work.k_blocks, prepare, store_in_turn);
+                                           work.k_blocks, handover, prepare, store_in_turn);
   if (!sums_rows) return;
 
   const TileScheduler& scheduler = params.scheduler;

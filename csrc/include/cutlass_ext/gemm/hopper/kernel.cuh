@@ -6,6 +6,24 @@
 
 namespace cutlass_ext::hopper {
 
+// The first four warps share out the tensor maps.
+template <class Config>
+CUTLASS_EXT_DEVICE void prefetch_maps(const ParamsOf<Config>& params, int warp) {
+  if (warp < kProducerWarps) {
+#pragma unroll
+    for (int map = 0; map < kOperandMaps; ++map) {
+      if (params.operands[warp].used_maps >> map & 1)
+        arch::prefetch_tensor_map(&params.operand_maps[warp][map]);
+    }
+  }
+  if (warp == kProducerWarps && params.stores_by_tma)
+    arch::prefetch_tensor_map(&params.output_maps[EpilogueParams::kResult]);
+  if constexpr (Config::kIsGated || Config::kIsWidening) {
+    if (warp == kProducerWarps + 1 && params.side_bytes > 0)
+      arch::prefetch_tensor_map(&params.side_map);
+  }
+}
+
 template <class Config>
 __global__ void __launch_bounds__(Config::kHopperThreads, Config::kSharesMultiprocessor ? 2 : 1)
     gemm_kernel(const __grid_constant__ ParamsOf<Config> params) {
@@ -16,34 +34,36 @@ __global__ void __launch_bounds__(Config::kHopperThreads, Config::kSharesMultipr
   constexpr bool kTradesRegisters = !Config::kSharesMultiprocessor;
 
   const int warp = arch::warp_index();
-  const BlockPlace place(params.cluster);
-  const Pipeline pipeline(hopper_shared, params, place);
-  const int operand = warp - kProducerWarp;
-  const bool produces = operand >= 0 && operand < kProducerWarps;
-  if (produces && arch::elect_one()) Producer<Config>(params, place, operand).prefetch_maps();
-  if (warp == 0 && params.stores_by_tma && arch::elect_one()) {
-    arch::prefetch_tensor_map(&params.output_maps[EpilogueParams::kResult]);
-  }
-  pipeline.initialize(warp, kWarps, 4 * Config::kWarpgroupsPerTile, Config::kSplitterWarps);
-  __syncthreads();
-  if (params.cluster.tiles() > 1) arch::cluster_sync_relaxed();
 
-  // Where blocks share a tile, all their threads meet twice: when the sums are published, and
-  // when they have been read.
-  const bool shares_tile = params.cluster.k > 1;
+  // The producers find their first tile while the consumers set up the barriers.
+  // Where blocks share a tile, all meet again when the rings are free.
   if (warp < kProducerWarp) {
+    if (arch::elect_one()) prefetch_maps<Config>(params, warp);
+    Pipeline(hopper_shared, params)
+        .initialize(warp, kProducerWarp, 4 * Config::kWarpgroupsPerTile, Config::kSplitterWarps);
+    arrive_at_start(params);
     if constexpr (kTradesRegisters) arch::grow_registers<Config::kIsSplitting ? 216 : 232>();
-    Consumer<Config>(params, place, hopper_shared, warp).run(pipeline);
-  } else if (!Config::kIsSplitting || warp < kWarps - Config::kSplitterWarps) {
-    if constexpr (kTradesRegisters) arch::shrink_registers<40>();
-    if (produces) Producer<Config>(params, place, operand).run(pipeline);
-    if (shares_tile) arch::cluster_sync_relaxed();
-  } else if constexpr (Config::kIsSplitting) {
-    if constexpr (kTradesRegisters) arch::shrink_registers<40>();
-    run_splitter<Config>(params, place, pipeline);
-    if (shares_tile) arch::cluster_sync_relaxed();
+    const BlockPlace place(params.cluster);
+    Consumer<Config>(params, place, hopper_shared, warp).run({hopper_shared, params});
+    return;
   }
-  if (shares_tile) arch::cluster_sync_relaxed();
+  arrive_at_start(params);
+  if constexpr (kTradesRegisters) arch::shrink_registers<40>();
+  const BlockPlace place(params.cluster);
+  const Pipeline pipeline(hopper_shared, params);
+  const int operand = warp - kProducerWarp;
+  if (operand < kProducerWarps) {
+    Producer<Config>(params, place, operand).run(pipeline);
+  } else {
+    wait_for_start<Config>(params);
+    if constexpr (Config::kIsSplitting) {
+      if (warp >= kWarps - Config::kSplitterWarps) run_splitter<Config>(params, place, pipeline);
+    }
+  }
+  if (params.cluster.k > 1) {
+    arch::cluster_arrive();
+    arch::cluster_wait();
+  }
 #endif
 }
 

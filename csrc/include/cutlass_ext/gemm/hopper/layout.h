@@ -10,8 +10,9 @@ namespace cutlass_ext::hopper {
 
 inline constexpr int kMaxStages = 32;
 inline constexpr int kPlaneSlots = 2;
+inline constexpr int kMaxConsumerWarps = 8;
 inline constexpr int kBarrierBytes =
-    (2 * kMaxStages + kPlaneSlots) * static_cast<int>(sizeof(uint64_t));
+    (2 * kMaxStages + kPlaneSlots + kMaxConsumerWarps) * static_cast<int>(sizeof(uint64_t));
 inline constexpr int kSwizzleLines = 8;
 
 inline constexpr int kFloatsPerLine = kLineBytes / sizeof(float);
@@ -76,6 +77,12 @@ constexpr int plane_slot_bytes(int tile_n) {
   return ceil_div(tile_n, 64) * kPlaneBoxLines * kLineBytes;
 }
 
+// What a block can receive from the `parts` blocks that share its tile.
+constexpr int exchange_bytes(const KernelShape& shape, int parts) {
+  const int piece_bytes = kFragmentRows * shape.fragment_columns() * shape.sum_bytes();
+  return round_up(shape.tile_sum_bytes() / piece_bytes, parts) * piece_bytes;
+}
+
 // The ring of stages with any slots for planes, then each consumer warp's result buffers, then the
 // barriers.
 struct SharedLayout {
@@ -90,8 +97,8 @@ struct SharedLayout {
 
   // As many stages as fit into `budget` bytes, up to `max_stages`.
   static SharedLayout of(const KernelShape& shape, const StageLayout& a, const StageLayout& b,
-                         int side_bytes, int panel_bytes, int panels, bool exchanges_sums,
-                         int max_stages, int budget) {
+                         int side_bytes, int panel_bytes, int panels, int parts, int max_stages,
+                         int budget) {
     SharedLayout layout;
     layout.panels = panels;
     layout.panel_bytes = panel_bytes;
@@ -104,7 +111,7 @@ struct SharedLayout {
     layout.stages = std::min(
         {(budget - kBarrierBytes - planes - tail) / layout.stage_bytes, max_stages, kMaxStages});
     layout.ring_bytes = std::max(layout.stages * layout.stage_bytes + planes,
-                                 exchanges_sums ? shape.tile_sum_bytes() : 0);
+                                 parts > 1 ? exchange_bytes(shape, parts) : 0);
     layout.barrier_offset = layout.ring_bytes + tail;
     return layout;
   }

@@ -49,14 +49,14 @@ CUTLASS_EXT_DEVICE void multiply_stage(Sum (&sums)[kSlabs][kCount], const char* 
 }
 
 // Sums inside the tensor cores, with one stage in flight while the next is awaited.
-// `issued` is called as soon as the last instruction is under way.
-template <class Config, class Form, class Issued>
+template <class Config, class Form>
 CUTLASS_EXT_DEVICE void accumulating_loop(Sums<Config>& sums, Pipeline& pipeline,
-                                          StageOffsets offsets, int k_blocks, Issued issued) {
+                                          StageOffsets offsets, int k_blocks, Handover handover) {
   int previous = 0;
   int block = 0;
 #pragma unroll 1
   do {
+    handover.before(block);
     pipeline.wait_until_full();
     multiply_stage<Form>(sums, pipeline.stage(), offsets, block > 0);
     arch::wgmma_wait<1>();
@@ -64,7 +64,7 @@ CUTLASS_EXT_DEVICE void accumulating_loop(Sums<Config>& sums, Pipeline& pipeline
     previous = pipeline.index();
     pipeline.advance();
   } while (++block < k_blocks);
-  issued();
+  handover.after_last();
   arch::wgmma_wait<0>();
   arch::pin(sums);
   pipeline.release(previous);

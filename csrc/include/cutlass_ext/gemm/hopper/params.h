@@ -42,7 +42,10 @@ struct OperandParams {
   // 0 where the operand is broadcast over that batch level, otherwise 1.
   int inner_step = 0;
   int outer_step = 0;
-  int early_k_blocks = 0;  // Prefetched into L2 while the previous kernel is still running.
+  // Prefetched into L2 while the previous kernel is still running. Tiles that read the same rows
+  // take different runs of K, by these bits of their place.
+  int early_k_blocks = 0;
+  int early_run_mask = 0;
   DType dtype = DType::kFloat16;
   uint64_t policy = kEvictNormal;
 };
@@ -52,6 +55,7 @@ struct Params {
   CUtensorMap output_maps[2];
   OperandParams operands[2];
   ClusterShape cluster;
+  FastDivisor parts;  // cluster.k
   SharedLayout shared;
   TileScheduler scheduler;
   int column_step = 0;  // From one tile to the next.
@@ -60,6 +64,8 @@ struct Params {
   bool is_shallow = false;  // K is less than a stage.
   // The next kernel is admitted this many stages before the last load, or at once if it is 0.
   int admission_lead = 0;
+  // Of two warpgroups that share a tile, the second takes this many last stages after the first.
+  int stagger = 0;
   void* partials = nullptr;
   EpilogueParams epilogue;
 };

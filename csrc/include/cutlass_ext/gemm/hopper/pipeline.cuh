@@ -10,16 +10,17 @@ namespace cutlass_ext::hopper {
 // and empty once every warp that reads it, in every block that shares it, has released it.
 class Pipeline {
  public:
-  CUTLASS_EXT_DEVICE Pipeline(char* shared, const Params& params, const BlockPlace& place)
+  CUTLASS_EXT_DEVICE Pipeline(char* shared, const Params& params)
       : ring_(shared),
         full_(reinterpret_cast<uint64_t*>(shared + params.shared.barrier_offset)),
         stages_(params.shared.stages),
         stage_bytes_(params.shared.stage_bytes),
         peers_(params.cluster.tiles()),
-        first_peer_(place.first_peer(params.cluster)) {}
+        first_peer_(arch::held_in_register(BlockPlace(params.cluster).first_peer(params.cluster))) {
+  }
 
-  // The hardware sets up one barrier at a time, so all warps share the work. The cluster
-  // synchronises afterwards.
+  // The hardware sets up one barrier at a time, so the consumer warps share the work. The
+  // cluster synchronises afterwards.
   CUTLASS_EXT_DEVICE void initialize(int warp, int warps, int reading_warps,
                                      int splitter_warps) const {
     if (!arch::elect_one()) return;
@@ -30,6 +31,7 @@ class Pipeline {
     }
     if (splitter_warps > 0 && warp < kPlaneSlots)
       cuda::ptx::mbarrier_init(split(warp), splitter_warps);
+    cuda::ptx::mbarrier_init(received(warp), 1);
     cuda::ptx::fence_mbarrier_init(cuda::ptx::sem_release, cuda::ptx::scope_cluster);
   }
 
@@ -104,6 +106,9 @@ class Pipeline {
     arch::mbarrier_wait(split(count_ % kPlaneSlots), count_ / kPlaneSlots % 2);
   }
 
+  // Counts the sums that other blocks send to a consumer warp.
+  CUTLASS_EXT_DEVICE uint64_t* received(int warp) const { return split(kPlaneSlots + warp); }
+
  private:
   CUTLASS_EXT_DEVICE uint64_t* split(uint32_t slot) const { return &full_[2 * kMaxStages + slot]; }
   CUTLASS_EXT_DEVICE uint64_t* empty(int index) const { return &full_[kMaxStages + index]; }
@@ -118,6 +123,19 @@ class Pipeline {
   uint32_t parity_ = 0;
   uint32_t count_ = 0;  // Of the stages so far, for the planes.
 };
+
+// Every warp calls these two once, before it uses the ring's barriers. Each role does so in its own
+// branch, where a block without a cluster needs a barrier that counts threads.
+CUTLASS_EXT_DEVICE void arrive_at_start(const Params& params) {
+  if (params.cluster.blocks() > 1) arch::cluster_arrive();
+}
+
+template <class Config>
+CUTLASS_EXT_DEVICE void wait_for_start(const Params& params) {
+  constexpr int kBarrier = 1;
+  if (params.cluster.blocks() > 1) return arch::cluster_wait();
+  arch::named_barrier_sync(kBarrier, Config::kHopperThreads);
+}
 
 // Where the warps that read stages meet, once the consumers have zeroed the rest of a shallow K.
 template <class Config>
@@ -138,6 +156,23 @@ struct Turns {
   }
   CUTLASS_EXT_DEVICE void pass() const {
     arch::named_barrier_arrive(kFirstBarrier + 1 - warpgroup, 2 * kWarpgroupThreads);
+  }
+};
+
+// A warpgroup's part in those turns during one tile: it may let the other go first from some stage
+// on, and may hand over after its last.
+struct Handover {
+  static constexpr int kNever = -1;
+
+  Turns turns;
+  int waiting_block = kNever;
+  bool passes = false;
+
+  CUTLASS_EXT_DEVICE void before(int block) const {
+    if (block == waiting_block) turns.wait();
+  }
+  CUTLASS_EXT_DEVICE void after_last() const {
+    if (passes) turns.pass();
   }
 };
 

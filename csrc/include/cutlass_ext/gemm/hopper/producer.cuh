@@ -1,7 +1,7 @@
 // The two warps that feed the ring through TMA, one for each operand.
 #pragma once
 
-#include "cutlass_ext/epilogue/terms.cuh"
+#include "cutlass_ext/arch/copy.cuh"
 #include "cutlass_ext/gemm/hopper/pipeline.cuh"
 #include "cutlass_ext/visit.cuh"
 
@@ -22,44 +22,40 @@ class Producer {
         receivers_(operand_.receivers << (place.first_peer(params.cluster) +
                                           (is_a_ ? place.m : place.n * params.cluster.m))) {}
 
-  CUTLASS_EXT_DEVICE void prefetch_maps() const {
-#pragma unroll
-    for (int map = 0; map < kOperandMaps; ++map) {
-      if (operand_.used_maps >> map & 1) arch::prefetch_tensor_map(&maps_[map]);
-    }
-    if constexpr (kHasSide) {
-      if (side_bytes() > 0) arch::prefetch_tensor_map(&params_.side_map);
-    }
-  }
-
+  // Every block has an item.
   CUTLASS_EXT_DEVICE void run(Pipeline pipeline) const {
-    for (int item = place_.first_item; item < params_.scheduler.items(); item += place_.item_step) {
+    int item = place_.first_item;
+    do {
       const Work work = params_.scheduler.work(item, place_.k);
-      const Origin origin = place_.origin<Config>(params_, work);
-      const Loads loads = loads_of(origin, work);
-      const bool is_last = item + place_.item_step >= params_.scheduler.items();
-      const int lead = is_last ? min(params_.admission_lead, work.k_blocks) : 0;
+      const Loads loads = loads_of(place_.origin<Config>(params_, work), work);
+      const bool is_first = item == place_.first_item;
+      item += place_.item_step;
+      const int first = is_first ? work.k_blocks : 0;
+      const int late =
+          item < params_.scheduler.items() ? 0 : min(params_.admission_lead, work.k_blocks);
+      const Neighbours neighbours{first, params_.admission_lead == 0 ? first : late};
       visit_either<Major::kDepth, Major::kRows>(
           operand_.stage.major == Major::kDepth, [&](auto major) {
-            if (item == place_.first_item) {
-              prefetch<major.value>(loads, min(operand_.early_k_blocks, work.k_blocks));
-              arch::wait_for_previous_kernel();
-              if (params_.admission_lead == 0) arch::admit_next_kernel();
+            if (is_first) {
+              prefetch<major.value>(loads, work);
+              wait_for_start<Config>(params_);
             }
             visit_either<!Config::kIsWidening, false>(
                 operand_.receivers != 1, [&](auto multicasts) {
-                  load<major.value, multicasts.value>(pipeline, loads, work.k_blocks, lead);
+                  load<major.value, multicasts.value>(pipeline, loads, work.k_blocks, neighbours);
                 });
           });
-      if (is_a_ && work.partial_slot == Work::kFinal) {
-        prefetch_terms(params_.epilogue, origin, Config::kTileM, Config::kTileN);
-        __syncwarp();
-      }
-    }
+    } while (item < params_.scheduler.items());
     if (is_a_) pipeline.drain();
   }
 
  private:
+  // With this many stages left to load, wait for the previous kernel, and admit the next one.
+  struct Neighbours {
+    int wait_at;
+    int admit_at;
+  };
+
   // What this block loads for a stage.
   struct Loads {
     arch::BoxCoord at;
@@ -95,7 +91,7 @@ class Producer {
   // Calls `body(offset, map, at)` for each box, and moves `loads` on to the next stage.
   template <Major kMajor, class Body>
   CUTLASS_EXT_DEVICE void take_stage(const StageLayout& stage, Loads& loads, Body body) const {
-    arch::BoxCoord& at = loads.at;
+    const arch::BoxCoord& at = loads.at;
 #pragma unroll
     for (int box = 0; box < (kMajor == Major::kDepth ? kBoxesAlongDepth : kMaxBoxes); ++box) {
       if (box >= loads.boxes) break;
@@ -103,18 +99,26 @@ class Producer {
       body(box * stage.box_bytes(), is_last ? loads.last_map : &maps_[kFullBoxMap],
            {at.x + box * stage.line_elements, at.y, at.inner, at.outer});
     }
-    kMajor == Major::kDepth ? at.x += stage_width(stage) : at.y += stage.lines;
+    skip<kMajor>(stage, loads, 1);
+  }
+
+  template <Major kMajor>
+  static CUTLASS_EXT_DEVICE void skip(const StageLayout& stage, Loads& loads, int stages) {
+    kMajor == Major::kDepth ? loads.at.x += stages * stage_width(stage)
+                            : loads.at.y += stages * stage.lines;
   }
 
   template <Major kMajor, bool kMulticasts>
-  CUTLASS_EXT_DEVICE void load(Pipeline& pipeline, Loads loads, int k_blocks, int lead) const {
+  CUTLASS_EXT_DEVICE void load(Pipeline& pipeline, Loads loads, int k_blocks,
+                               Neighbours neighbours) const {
     const StageLayout stage = operand_.stage;
     const int slice_offset = operand_.stage_offset + first_line_ * stage.line_bytes;
     const uint64_t policy = operand_.policy;
 #pragma unroll 1
     for (int remaining = k_blocks; remaining > 0; --remaining, pipeline.advance()) {
-      if (remaining == lead) arch::admit_next_kernel();
       uint64_t* barrier = pipeline.acquire(loads.arriving_bytes);
+      if (remaining == neighbours.wait_at) arch::wait_for_previous_kernel();
+      if (remaining == neighbours.admit_at) arch::admit_next_kernel();
       take_side(loads, [&](const auto& params, arch::BoxCoord at) {
         arch::tma_load(pipeline.stage() + params.side_offset, &params.side_map, at, barrier,
                        kEvictNormal);
@@ -147,9 +151,13 @@ class Producer {
   // Runs before the previous kernel has finished. That is safe for a prefetch alone: the kernel's
   // writes pass through L2 too, so nothing there can be stale.
   template <Major kMajor>
-  CUTLASS_EXT_DEVICE void prefetch(Loads loads, int k_blocks) const {
+  CUTLASS_EXT_DEVICE void prefetch(Loads loads, const Work& work) const {
+    const TileCoord tile = params_.scheduler.coord(work.tile);
+    const int first =
+        ((is_a_ ? tile.column : tile.row) & operand_.early_run_mask) * operand_.early_k_blocks;
+    skip<kMajor>(operand_.stage, loads, first);
 #pragma unroll 1
-    for (int block = 0; block < k_blocks; ++block) {
+    for (int left = min(operand_.early_k_blocks, work.k_blocks - first); left > 0; --left) {
       take_side(loads, [](const auto& params, arch::BoxCoord at) {
         arch::tma_prefetch(&params.side_map, at, kEvictNormal);
       });

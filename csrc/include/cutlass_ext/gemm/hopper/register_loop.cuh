@@ -13,7 +13,8 @@ using RegisterBox = uint32_t[kBoxSteps][4];
 // cores read the other. `issued(block)` follows the start of each box's instructions.
 template <class Config, class Form, class Prepare, class Issued>
 CUTLASS_EXT_DEVICE void register_loop(float (&sums)[Config::kTileN / 2], Pipeline& pipeline,
-                                      int b_offset, int k_blocks, Prepare prepare, Issued issued) {
+                                      int b_offset, int k_blocks, Handover handover,
+                                      Prepare prepare, Issued issued) {
   constexpr int kBoxes = Config::kTileK / (16 * kBoxSteps);
   static_assert(kBoxes <= 2);
   int previous = 0;
@@ -25,6 +26,7 @@ CUTLASS_EXT_DEVICE void register_loop(float (&sums)[Config::kTileN / 2], Pipelin
   const auto multiply = [&](RegisterBox& a, int box) {
     prepare(a, block, box);
     arch::pin(a);
+    if (box == 0) handover.before(block);
     const arch::MatrixDescriptor b(pipeline.stage() + b_offset, kWarpgroupRows * kLineBytes);
     arch::wgmma_fence();
 #pragma unroll
@@ -49,6 +51,7 @@ CUTLASS_EXT_DEVICE void register_loop(float (&sums)[Config::kTileN / 2], Pipelin
     if (kBoxes == 1 && block == k_blocks) break;
     multiply(odd, kBoxes - 1);
   } while (block < k_blocks);
+  handover.after_last();
   arch::wgmma_wait<0>();
   arch::pin(sums);
   release_previous();

@@ -56,7 +56,8 @@ class NarrowBox {
 // Narrow tiles are bound by the latency of their own instructions, so they read a box ahead.
 template <class Config, class Widen>
 CUTLASS_EXT_DEVICE void widening_loop(float (&sums)[Config::kTileN / 2], Pipeline& pipeline,
-                                      const SideParams& params, int first_row, int k_blocks) {
+                                      const SideParams& params, int first_row, int k_blocks,
+                                      Handover handover) {
   constexpr bool kReadsAhead = Config::kTileK > 16 * kBoxSteps;
   const int row = own_row(first_row);
   NarrowBox<Config, Widen> weights;
@@ -76,7 +77,7 @@ CUTLASS_EXT_DEVICE void widening_loop(float (&sums)[Config::kTileN / 2], Pipelin
   };
   if constexpr (kReadsAhead) read(pipeline, 0);
   register_loop<Config, WideningForm<Config>>(sums, pipeline, params.operands[1].stage_offset,
-                                              k_blocks, prepare, [](int) {});
+                                              k_blocks, handover, prepare, [](int) {});
 }
 
 }  // namespace cutlass_ext::hopper

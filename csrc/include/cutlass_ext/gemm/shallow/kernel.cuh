@@ -94,7 +94,8 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
     }
   }
   if (terms.is_light)
-    return streamed_light_epilogue<Config>(tile.slabs[0], terms, origin, buffers[warp]);
+    return streamed_light_epilogue<Config>(tile.slabs[0], terms, origin, {terms, origin},
+                                           buffers[warp]);
   ResultWriter<kColumns, false> writer(buffers[warp]);
   epilogue<Config>(tile.slabs[0], terms, origin, writer);
 }

@@ -54,7 +54,7 @@ CUTLASS_EXT_DEVICE void finish(const Params& params, char* shared, Origin tile, 
   if constexpr (sizeof(Sum) == sizeof(float)) {
     if (terms.is_light && partial_slot == Work::kFinal) {
       return streamed_light_epilogue<Config>(run.template columns_from<kRun>(0), terms, origin,
-                                             reinterpret_cast<char*>(run.start));
+                                             {terms, origin}, reinterpret_cast<char*>(run.start));
     }
   }
   ResultWriter<kPiece, false> writer(shared + WarpPlace<Config>::kSumsBytes +

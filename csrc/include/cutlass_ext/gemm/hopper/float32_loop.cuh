@@ -1,4 +1,4 @@
-// The loop over K for float32 and fp8, whose sums the tensor cores cannot keep.
+// The loop over K for float32, as six products of bfloat16 planes.
 #pragma once
 
 #include "cutlass_ext/gemm/hopper/main_loop.cuh"
@@ -75,49 +75,36 @@ CUTLASS_EXT_DEVICE float repair_stage(float (&sums)[kCount], const char* stage,
   return 1;
 }
 
-// The tensor cores truncate as they add, so float32 and fp8 start each stage from zero and add it
-// to the total on the CUDA cores. One warpgroup adds while the other multiplies; the long
-// stages of float32 need turns to stay that way. A wide tile goes in two parts, to save registers.
+// The tensor cores truncate as they add, so each stage starts from zero and is added to the total
+// on the CUDA cores. One warpgroup splits and adds while the other multiplies, and they take turns
+// to stay that way.
 template <class Config, class Form>
-CUTLASS_EXT_DEVICE void promoting_loop(float (&total)[Config::kTileN / 2], Pipeline& pipeline,
-                                       StageOffsets offsets, int k_blocks, Turns turns) {
-  constexpr bool kSplits = Config::kArithmetic == Arithmetic::kFloat32;
-  constexpr bool kAlternates = kSplits && Config::kWarpgroupsPerTile > 1;
-  constexpr int kParts = Config::kTileN > 192 ? 2 : 1;
-  constexpr int kWidth = Config::kTileN / kParts;
+CUTLASS_EXT_DEVICE void float32_loop(float (&total)[Config::kTileN / 2], Pipeline& pipeline,
+                                     StageOffsets offsets, int k_blocks, Turns turns) {
+  constexpr bool kAlternates = Config::kWarpgroupsPerTile > 1;
 #pragma unroll
   for (float& sum : total) sum = 0;
   if (kAlternates && turns.warpgroup == 1) turns.pass();
 #pragma unroll 1
-  for (int block = 0; block < k_blocks; ++block, pipeline.advance()) {
+  for (int left = k_blocks; left > 0; --left, pipeline.advance()) {
     pipeline.wait_until_full();
+    const SplitOperand<Form::kMajorA> a(pipeline.stage(), offsets.first_row);
+    float sums[Config::kTileN / 2];
+    if (Config::kIsSplitting) pipeline.wait_for_planes();
+    if (kAlternates) turns.wait();
+    a.template multiply<Form>(sums, Config::kIsSplitting ? pipeline.planes(kPlaneSlotBytes<Config>)
+                                                         : pipeline.stage() + offsets.b);
+    if (kAlternates && (turns.warpgroup == 0 || left > 1)) turns.pass();
+    arch::wgmma_wait<0>();
+    arch::pin(sums);
+    float factor = 1;
+    if constexpr (Config::kIsSplitting)
+      factor = repair_stage<Form::kMajorA>(sums, pipeline.stage(), offsets);
+    pipeline.release(pipeline.index());
 #pragma unroll
-    for (int part = 0; part < kParts; ++part) {
-      float sums[1][kWidth / 2];
-      if constexpr (kSplits) {
-        const SplitOperand<Form::kMajorA> a(pipeline.stage(), offsets.first_row);
-        if (Config::kIsSplitting) pipeline.wait_for_planes();
-        if (kAlternates) turns.wait();
-        a.template multiply<Form>(sums[0], Config::kIsSplitting
-                                               ? pipeline.planes(kPlaneSlotBytes<Config>)
-                                               : pipeline.stage() + offsets.b);
-        if (kAlternates && (turns.warpgroup == 0 || block + 1 < k_blocks)) turns.pass();
-      } else {
-        multiply_stage<Form>(sums, pipeline.stage(),
-                             {offsets.first_row, offsets.b + part * kWidth * kLineBytes}, false);
-      }
-
-      arch::wgmma_wait<0>();
-      arch::pin(sums);
-      float factor = 1;
-      if constexpr (Config::kIsSplitting)
-        factor = repair_stage<Form::kMajorA>(sums[0], pipeline.stage(), offsets);
-      if (part == kParts - 1) pipeline.release(pipeline.index());
-#pragma unroll
-      for (int i = 0; i < kWidth / 2; ++i) total[part * kWidth / 2 + i] += factor * sums[0][i];
-    }
+    for (int i = 0; i < Config::kTileN / 2; ++i) total[i] += factor * sums[i];
   }
-  if constexpr (kSplits && !Config::kIsSplitting) {
+  if constexpr (!Config::kIsSplitting) {
 #pragma unroll
     for (float& sum : total) sum *= kSplitProductScale;
   }
