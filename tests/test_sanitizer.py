@@ -111,6 +111,12 @@ def test_unaligned_plain_with_each_store(kernel):
         call.check(plan)
 
 
+@pytest.mark.parametrize("kernel", [name for name in KERNELS if "_splitting_" in name])
+def test_splitting_with_less_than_a_stage_of_k(kernel):
+    call = odd_plain_call("f32", 20)
+    call.check(plans_of(kernel, call.plans)[0])
+
+
 @needs_hopper
 @pytest.mark.parametrize("name", ["bf16", "int8"])
 def test_a_large_misaligned_operand_is_copied(name):

@@ -9,8 +9,8 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-// What a block prefetches while the previous kernel ends, and how long memory takes for what all
-// of them do. A block that starts late has less time.
+// What a block prefetches while the previous kernel ends. Blocks that read the same rows take
+// different stages, as many as memory delivers in `us`. With none, all take the first.
 struct Prefetch {
   int k_blocks;
   double us;
@@ -76,7 +76,7 @@ class OperandEncoder {
     }
     const Prefetch prefetch = plan_.starts_early(device.sms) ? kEarlyPrefetch : kLatePrefetch;
     operand_.early_k_blocks = prefetch.k_blocks;
-    if (!is_read_once && prefetch.k_blocks > 0) share_prefetches(prefetch, device);
+    if (!is_read_once) share_prefetches(prefetch, device);
     if (is_read_once && is_a_ && plan_.shape().is_widening()) {
       operand_.early_k_blocks = static_cast<int>(std::lround(
           kWideningEarlyUs * device.memory_bytes_per_us / plan_.blocks / operand_.stage.bytes()));

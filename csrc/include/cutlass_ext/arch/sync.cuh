@@ -91,6 +91,11 @@ CUTLASS_EXT_DEVICE void named_barrier_sync(int name, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(name), "r"(threads) : "memory");
 }
 
+// The same for warps that wait at different places in the code.
+CUTLASS_EXT_DEVICE void unaligned_barrier_sync(int name, int threads) {
+  asm volatile("barrier.sync %0, %1;" ::"r"(name), "r"(threads) : "memory");
+}
+
 CUTLASS_EXT_DEVICE void named_barrier_arrive(int name, int threads) {
   asm volatile("bar.arrive %0, %1;" ::"r"(name), "r"(threads) : "memory");
 }

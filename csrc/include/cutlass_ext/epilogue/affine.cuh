@@ -1,7 +1,7 @@
 // activation(sum * scales + bias), where the activation is at most ReLU.
 //
-// Its terms are fetched apart from their use. A kernel does that before its loop over K, because
-// the addresses and the round trip to L2 take as long as the rest of a light epilogue.
+// Its terms are fetched apart from their use, so that the Hopper kernel can do that before its loop
+// over K. The addresses and the round trip to L2 take as long as the rest of a light epilogue.
 #pragma once
 
 #include <bit>

@@ -84,8 +84,8 @@ struct KernelShape {
     return schedule != Schedule::kPingpong && tile_m == warpgroups_per_tile() * kWarpgroupRows;
   }
 
-  // Whether one warpgroup can finish a shared tile before the other. Those that promote take turns
-  // anyway.
+  // Whether one warpgroup can finish a shared tile before the other. Those that promote already
+  // alternate at every stage.
   constexpr bool can_stagger() const { return schedule == Schedule::kCooperative && !promotes(); }
 
   constexpr bool writes_masks() const {

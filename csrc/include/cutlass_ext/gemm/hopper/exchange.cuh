@@ -92,7 +92,7 @@ class Exchange {
   static constexpr int kPieces = Config::kTileN / kWidth;
   static constexpr int kChunksPerRow = kWidth / 16;  // Of each lane.
   static constexpr int kChunkPitch = kWarpSize * kChunkBytes;
-  static constexpr int kPieceBytes = 2 * kChunksPerRow * kChunkPitch;
+  static constexpr int kPieceBytes = piece_bytes(Config::kShape);
 
   CUTLASS_EXT_DEVICE int rows() const {
     return min(params_.epilogue.m - origin_.row, kFragmentRows);

@@ -77,10 +77,13 @@ constexpr int plane_slot_bytes(int tile_n) {
   return ceil_div(tile_n, 64) * kPlaneBoxLines * kLineBytes;
 }
 
+constexpr int piece_bytes(const KernelShape& shape) {
+  return kFragmentRows * shape.fragment_columns() * shape.sum_bytes();
+}
+
 // What a block can receive from the `parts` blocks that share its tile.
 constexpr int exchange_bytes(const KernelShape& shape, int parts) {
-  const int piece_bytes = kFragmentRows * shape.fragment_columns() * shape.sum_bytes();
-  return round_up(shape.tile_sum_bytes() / piece_bytes, parts) * piece_bytes;
+  return round_up(shape.tile_sum_bytes() / piece_bytes(shape), parts) * piece_bytes(shape);
 }
 
 // The ring of stages with any slots for planes, then each consumer warp's result buffers, then the

@@ -124,8 +124,9 @@ class Pipeline {
   uint32_t count_ = 0;  // Of the stages so far, for the planes.
 };
 
-// Every warp calls these two once, before it uses the ring's barriers. Each role does so in its own
-// branch, where a block without a cluster needs a barrier that counts threads.
+// Every warp calls these two once, in its role's branch, before it uses the ring's barriers.
+// Without a cluster, the cluster's barrier would be one that all warps must reach at the same
+// instruction.
 CUTLASS_EXT_DEVICE void arrive_at_start(const Params& params) {
   if (params.cluster.blocks() > 1) arch::cluster_arrive();
 }
@@ -134,15 +135,15 @@ template <class Config>
 CUTLASS_EXT_DEVICE void wait_for_start(const Params& params) {
   constexpr int kBarrier = 1;
   if (params.cluster.blocks() > 1) return arch::cluster_wait();
-  arch::named_barrier_sync(kBarrier, Config::kHopperThreads);
+  arch::unaligned_barrier_sync(kBarrier, Config::kHopperThreads);
 }
 
 // Where the warps that read stages meet, once the consumers have zeroed the rest of a shallow K.
 template <class Config>
 CUTLASS_EXT_DEVICE void wait_until_cleared() {
   constexpr int kBarrier = 4;
-  arch::named_barrier_sync(kBarrier, Config::kConsumerWarpgroups * kWarpgroupThreads +
-                                         Config::kSplitterWarps * kWarpSize);
+  arch::unaligned_barrier_sync(kBarrier, Config::kConsumerWarpgroups * kWarpgroupThreads +
+                                             Config::kSplitterWarps * kWarpSize);
 }
 
 // Lets two consumer warpgroups take turns at the tensor cores.
