@@ -7,40 +7,40 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kTiledLaunchUs = 0.493;
-constexpr double kTiledLateStartUs = 0.173;
+constexpr double kTiledLaunchUs = 0.631;
+constexpr double kTiledLateStartUs = 0.176;
 
 // Cycles that another block of the multiprocessor can fill.
-constexpr double kTiledSetupCycles = 1160;
-constexpr double kTiledStageWaitCycles = 312;
-constexpr double kTiledAlignWaitCycles = 242;
-constexpr double kTiledLoadLatencyCycles = 590;
+constexpr double kTiledSetupCycles = 1410;
+constexpr double kTiledStageWaitCycles = 293;
+constexpr double kTiledAlignWaitCycles = 224;
+constexpr double kTiledLoadLatencyCycles = 636;
 
 // Cycles of the multiprocessor, for a stage.
-constexpr double kTiledCopyCyclesPerRow = 1.49;
-constexpr double kTiledAlignCyclesPerRow = 2.38;
-constexpr double kTiledReadCyclesPerRow = 0.76;  // Of each warp's share.
-constexpr double kTiledMmaCyclesPerSum = 0.0303;
+constexpr double kTiledCopyCyclesPerRow = 1.42;
+constexpr double kTiledAlignCyclesPerRow = 2.53;
+constexpr double kTiledReadCyclesPerRow = 0.661;  // Of each warp's share.
+constexpr double kTiledMmaCyclesPerSum = 0.0399;
 constexpr double kTiledFp8Cost = 3;
 constexpr double kTiledFloat64Cost = 2.7;
-constexpr double kTiledSplitCyclesPerRow = 4.28;
-constexpr double kTiledSplitCyclesPerSum = 0.0781;
+constexpr double kTiledSplitCyclesPerRow = 3.99;
+constexpr double kTiledSplitCyclesPerSum = 0.077;
 constexpr double kTiledReadAheadCost = 0.7;
-constexpr double kTiledFmaCyclesPerSum = 0.428;
-constexpr double kTiledL2BytesPerCycle = 35.6;
-constexpr double kTiledLineOverheadBytes = 49.4;
+constexpr double kTiledFmaCyclesPerSum = 0.449;
+constexpr double kTiledL2BytesPerCycle = 42.7;
+constexpr double kTiledLineOverheadBytes = 47.2;
 
 // And for a tile.
-constexpr double kTiledBlockCycles = 1340;
-constexpr double kTiledExchangeCyclesPerSum = 0.0814;
-constexpr double kTiledFinishCyclesPerColumn = 4.16;  // Of a warp's run, in which others can work.
-constexpr double kTiledStreamCyclesPerByte = 0.0788;
-constexpr double kTiledFullCyclesPerResult = 0.0853;
-constexpr double kTiledScatterCyclesPerResult = 0.0992;
-constexpr double kTiledPartialCyclesPerResult = 0.0525;
+constexpr double kTiledBlockCycles = 1310;
+constexpr double kTiledExchangeCyclesPerSum = 0.0863;
+constexpr double kTiledFinishCyclesPerColumn = 4.19;  // Of a warp's run, in which others can work.
+constexpr double kTiledStreamCyclesPerByte = 0.0556;
+constexpr double kTiledFullCyclesPerResult = 0.107;
+constexpr double kTiledScatterCyclesPerResult = 0.132;
+constexpr double kTiledPartialCyclesPerResult = 0.0529;
 
-constexpr double kTiledMemoryCost = 1.06;
-constexpr double kTiledShortLineMemoryCost = 0.159;
+constexpr double kTiledMemoryCost = 1.04;
+constexpr double kTiledShortLineMemoryCost = 0.162;
 
 struct StageCost {
   double cycles = 0;
