@@ -108,15 +108,16 @@ def _column_x(index: int) -> float:
     return _RIGHT + (index + 1) * _COLUMN
 
 
-def _heading(setting: str) -> Iterator[str]:
+def _heading(setting: str, kinds: Mapping[str, str]) -> Iterator[str]:
     yield _text(f"PyTorch's time over ours: {setting}", 8, 14, font_size=14, font_weight="bold")
-    means = {f"Geometric mean of {kind} cases": colour for kind, colour in _KINDS.items()}
-    for x, (label, colour) in zip((8, 238, 483), {**means, "Slower": _LOSS}.items(), strict=True):
+    means = {f"Geometric mean of {kind} cases": colour for kind, colour in kinds.items()}
+    legend = {**means, "Slower": _LOSS}
+    for x, (label, colour) in zip((8, 238, 483)[-len(legend) :], legend.items(), strict=True):
         yield _box(x, 38 - _BAR / 2, 18, _BAR, fill=colour)
         yield _text(label, x + 24, 38)
     yield _worst_mark(575, 38, _INK)
     yield _text("Worst case", 585, 38)
-    for index, label in enumerate((*_KINDS, "worst")):
+    for index, label in enumerate((*kinds, "worst")):
         yield _text(label.capitalize(), _column_x(index), _TOP - 12, "end")
 
 
@@ -129,7 +130,9 @@ def _grid(axis: _Axis, bottom: float) -> Iterator[str]:
             yield from (_text(f"{tick:g}", x, y, "middle") for y in (_TOP - 12, bottom + 12))
 
 
-def _row(name: str, ratios: Ratios, axis: _Axis, y: float) -> Iterator[str]:
+def _row(
+    name: str, ratios: Ratios, kinds: Mapping[str, str], axis: _Axis, y: float
+) -> Iterator[str]:
     def colour(ratio: float, otherwise: str) -> str:
         return _LOSS if round(ratio, 2) < 1 else otherwise
 
@@ -137,15 +140,15 @@ def _row(name: str, ratios: Ratios, axis: _Axis, y: float) -> Iterator[str]:
         return _text(f"{ratio:.2f}", _column_x(column), y, "end", fill=colour(ratio, _INK))
 
     yield _text(TITLES.get(name, name), 8, y)
-    for index, (kind, own_colour) in enumerate(_KINDS.items()):
+    for index, (kind, own_colour) in enumerate(kinds.items()):
         if kind in ratios:
             mean, worst = statistics.geometric_mean(ratios[kind]), min(ratios[kind])
             start, end = sorted((axis.x(1), axis.x(mean)))
-            top = y - _BAR - 0.5 + index * (_BAR + 1)
+            top = y + 0.5 + (index - len(kinds) / 2) * (_BAR + 1)
             yield _box(start, top, end - start, _BAR, fill=colour(mean, own_colour))
             yield _worst_mark(axis.x(worst), top + _BAR / 2, colour(worst, own_colour))
             yield figure(mean, index)
-    yield figure(min(map(min, ratios.values())), len(_KINDS))
+    yield figure(min(map(min, ratios.values())), len(kinds))
 
 
 def chart(documents: Sequence[Document]) -> str:
@@ -156,16 +159,18 @@ def chart(documents: Sequence[Document]) -> str:
     if len(settings) > 1 or len({document["interface"] for document in documents}) > 1:
         raise ValueError("the results are of different GPUs, versions of PyTorch or interfaces")
 
+    measured = {kind for ratios in regimes.values() for kind in ratios}
+    kinds = {kind: colour for kind, colour in _KINDS.items() if kind in measured}
     groups = [group for ratios in regimes.values() for group in ratios.values()]
     lowest, highest = min(map(min, groups)), max(map(statistics.geometric_mean, groups))
     axis = _Axis(min(lowest, 0.75) / 1.08, max(highest, 2) * 1.08)
     bottom = _TOP + len(regimes) * _ROW
-    parts = [*_heading(*settings), *_grid(axis, bottom)]
+    parts = [*_heading(settings.pop(), kinds), *_grid(axis, bottom)]
     for index, (name, ratios) in enumerate(regimes.items()):
         top = _TOP + index * _ROW
         if index % 2 == 0:
             parts.append(_box(0, top, _WIDTH, _ROW, fill_opacity=0.07))
-        parts += _row(name, ratios, axis, top + _ROW / 2)
+        parts += _row(name, ratios, kinds, axis, top + _ROW / 2)
     height = bottom + 26
     root = (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{height}" '

@@ -138,6 +138,12 @@ def test_the_chart_shows_the_means_and_the_worst_of_the_latest_results(results):
     assert texts[-4:] == [chart.TITLES["mid"], "4.00", "3.00", "0.60"]
 
 
+def test_the_chart_names_only_the_kinds_of_case_that_it_shows(results):
+    svg = chart.chart([results(measured("mid", 1, 2), random=1)])
+    assert "Random" in svg
+    assert "fixed" not in svg.lower()
+
+
 def test_the_chart_refuses_wrong_results_and_a_mix_of_gpus(results):
     right = measured("mid", 1, 2)
     with pytest.raises(ValueError, match="wrong"):
