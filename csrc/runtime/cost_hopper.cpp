@@ -192,10 +192,7 @@ class Estimate {
   int slabs() const { return shape_.tile_m / kWarpgroupRows; }
   int result_size() const { return size_of(problem_.out.dtype); }
 
-  int blocks_side_by_side() const {
-    const int size = plan_.cluster.blocks();
-    return plan_.blocks > device_.resident_clusters.at(size) * size ? 2 : 1;
-  }
+  int blocks_side_by_side() const { return runtime::blocks_side_by_side(plan_, device_); }
 
   bool may_crowd() const {
     return plan_.blocks_per_sm > blocks_side_by_side() &&

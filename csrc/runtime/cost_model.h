@@ -40,6 +40,16 @@ double exchange_us(const Problem& problem, const Plan& plan);
 // The pass over `a` that a gated product saves.
 double gate_pass_us(const Problem& problem, const Device& device);
 
+// A Hopper plan's blocks over those that fit at one to a multiprocessor.
+inline double wave_load(const Plan& plan, const Device& device) {
+  const int size = plan.cluster.blocks();
+  return 1.0 * plan.blocks / (device.resident_clusters.at(size) * size);
+}
+
+inline int blocks_side_by_side(const Plan& plan, const Device& device) {
+  return wave_load(plan, device) > 1 ? 2 : 1;
+}
+
 // Whether some rows of the result begin inside a sector.
 inline bool splits_sectors(const Problem& problem) {
   return problem.out.row_stride * size_of(problem.out.dtype) % kSectorBytes != 0;

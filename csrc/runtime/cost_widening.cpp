@@ -52,8 +52,7 @@ constexpr double kRoundIssueCyclesPerRead = 7.66;
 
 double box_cycles(const Problem& problem, const Plan& plan, const Device& device, double stages) {
   const KernelShape& shape = plan.shape();
-  const int size = plan.cluster.blocks();
-  const int side_by_side = plan.blocks > device.resident_clusters.at(size) * size ? 2 : 1;
+  const int side_by_side = blocks_side_by_side(plan, device);
   const int warpgroups = side_by_side * shape.consumer_warpgroups();
   const double boxes = plan.b_stage.boxes;
   const double a_bytes = plan.a_stage.bytes() / boxes;
@@ -69,9 +68,8 @@ double box_cycles(const Problem& problem, const Plan& plan, const Device& device
 }
 
 double crowding(const Plan& plan, const Device& device) {
-  const int size = plan.cluster.blocks();
-  const double load = 1.0 * plan.blocks / (device.resident_clusters.at(size) * size);
-  const bool crowds = plan.blocks_per_sm > 1 && size > 2 && load <= 1;
+  const double load = wave_load(plan, device);
+  const bool crowds = plan.blocks_per_sm > 1 && plan.cluster.blocks() > 2 && load <= 1;
   return crowds ? 1 + kClusterCrowdingCost * load * load * load : 1;
 }
 
