@@ -74,17 +74,18 @@ def test_unaligned_with_the_full_epilogue(kernel):
 
 # At their K, the wide kernels would take the tool minutes for several tiles.
 @pytest.mark.parametrize("kernel", [name for name in KERNELS if family_of(name) != "int8wide"])
-def test_aligned_light_clustered_and_split(kernel):
+@pytest.mark.parametrize("light", [False, True], ids=["plain", "light"])
+def test_aligned_clustered_and_split(kernel, light):
     family = family_of(kernel)
-    kind = kinds_of(family)[-1]
+    kind = kinds_of(family)[-1 if light else 0]
     tile_m, tile_n = plans_of(kernel, unaligned_call(family, depth_for(kernel, 37)).plans)[0][
         "tile"
     ]
     k = SHALLOW_K if kernel.startswith("shallow") else SPLITTABLE_K_BYTES // kind.a.itemsize
     if "_widening_" in kernel:
         tile_m, tile_n = tile_n, tile_m
-    shape = tile_m + 8, tile_n + 16, depth_for(kernel, k)
-    call = Staged(kind, shape, epilogue=light_terms_of(kind))
+    shape = tile_m + (8 if light else 16), tile_n + 16, depth_for(kernel, k)
+    call = Staged(kind, shape, epilogue=light_terms_of(kind) if light else ())
     cheapest = {}
     for plan in plans_of(kernel, call.plans):
         cluster_m, cluster_n, cluster_k = plan["cluster"]
