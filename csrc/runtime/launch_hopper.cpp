@@ -9,14 +9,10 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-// What a block prefetches while the previous kernel ends. Blocks that read the same rows take
-// different stages, as many as memory delivers in `us`. With none, all take the first.
-struct Prefetch {
-  int k_blocks;
-  double us;
-};
-constexpr Prefetch kEarlyPrefetch{3, 0};
-constexpr Prefetch kLatePrefetch{1, 1};
+// The stages that a block prefetches while the previous kernel ends. One that starts late takes a
+// single stage, and blocks that read the same rows take different ones, for this long.
+constexpr int kEarlyKBlocks = 3;
+constexpr double kLatePrefetchUs = 1;
 
 // In the time that memory takes: how long before its last load a kernel admits the next one, and
 // how much that one prefetches. It is a quarter of the operands, within these bounds.
@@ -74,9 +70,9 @@ class OperandEncoder {
     if (is_read_once && tensor_.rows * tensor_.columns * element_bytes() > device.l2_bytes / 8) {
       operand_.policy = hopper::kEvictFirst;
     }
-    const Prefetch prefetch = plan_.starts_early(device.sms) ? kEarlyPrefetch : kLatePrefetch;
-    operand_.early_k_blocks = prefetch.k_blocks;
-    if (!is_read_once) share_prefetches(prefetch, device);
+    const bool starts_early = plan_.starts_early(device.sms);
+    operand_.early_k_blocks = starts_early ? kEarlyKBlocks : 1;
+    if (!starts_early && !is_read_once) share_prefetches(device);
     if (is_read_once && is_a_ && plan_.shape().is_widening()) {
       operand_.early_k_blocks = static_cast<int>(std::lround(
           kWideningEarlyUs * device.memory_bytes_per_us / plan_.blocks / operand_.stage.bytes()));
@@ -90,16 +86,15 @@ class OperandEncoder {
     }
   }
 
-  void share_prefetches(const Prefetch& prefetch, const Device& device) {
+  void share_prefetches(const Device& device) {
     const double wave_rows =
         std::min((1.0 * problem_.m + problem_.n) * static_cast<double>(problem_.batches()) *
                      plan_.pieces_of_k(),
                  1.0 * plan_.blocks * (plan_.shape().tile_m + plan_.shape().tile_n));
     const int k_blocks = std::min(
-        static_cast<int>(prefetch.us * device.memory_bytes_per_us / wave_rows / kLineBytes),
+        static_cast<int>(kLatePrefetchUs * device.memory_bytes_per_us / wave_rows / kLineBytes),
         plan_.grid.k_blocks / plan_.pieces_of_k());
-    const int runs =
-        std::clamp(k_blocks / prefetch.k_blocks, 1, is_a_ ? plan_.grid.columns : plan_.grid.rows);
+    const int runs = std::clamp(k_blocks, 1, is_a_ ? plan_.grid.columns : plan_.grid.rows);
     operand_.early_run_mask = static_cast<int>(std::bit_floor(static_cast<unsigned>(runs))) - 1;
   }
 

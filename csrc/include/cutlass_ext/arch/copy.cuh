@@ -183,14 +183,7 @@ CUTLASS_EXT_DEVICE void load_if(bool condition, const T* address, uint32_t& bits
                : "memory");
 }
 
-// The same place in the shared memory of another block of the cluster.
-CUTLASS_EXT_DEVICE uint32_t address_in_block(const void* shared, int block_rank) {
-  uint32_t address = shared_address(shared);
-  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(block_rank));
-  return address;
-}
-
-// Writes to such a place, and counts the bytes on a barrier of that block.
+// Writes to an address_in_block(), and counts the bytes on a barrier of that block.
 CUTLASS_EXT_DEVICE void send(uint32_t address, uint4 value, uint32_t barrier) {
   asm volatile(
       "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32"

@@ -11,6 +11,13 @@ CUTLASS_EXT_DEVICE uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
+// The same place in the shared memory of another block of the cluster.
+CUTLASS_EXT_DEVICE uint32_t address_in_block(const void* shared, int block_rank) {
+  uint32_t address = shared_address(shared);
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(block_rank));
+  return address;
+}
+
 CUTLASS_EXT_DEVICE int lane_index() { return static_cast<int>(threadIdx.x % kWarpSize); }
 
 // Keeps the compiler from computing what depends on `value` ahead of a loop, in registers that the
@@ -28,10 +35,13 @@ CUTLASS_EXT_DEVICE const T* unhoistable(const T* pointer) {
 }
 
 // Or the compiler finds the value anew at each use, from a slow special register.
-CUTLASS_EXT_DEVICE int held_in_register(int value) { return __shfl_sync(~0U, value, 0); }
+template <class Integer>
+CUTLASS_EXT_DEVICE Integer held_in_register(Integer value) {
+  return __shfl_sync(~0U, value, 0);
+}
 
 CUTLASS_EXT_DEVICE char* held_in_register(char* shared) {
-  return static_cast<char*>(__cvta_shared_to_generic(__shfl_sync(~0U, shared_address(shared), 0)));
+  return static_cast<char*>(__cvta_shared_to_generic(held_in_register(shared_address(shared))));
 }
 
 // Keeps uses of the registers from moving up: out of a loop, or across the wait for a wgmma, which
@@ -48,7 +58,7 @@ CUTLASS_EXT_DEVICE void pin(T (&values)[kCount]) {
 
 // The shuffle tells the compiler that the value is uniform, which keeps it in a uniform register.
 CUTLASS_EXT_DEVICE int warp_index() {
-  return __shfl_sync(~0U, static_cast<int>(threadIdx.x / kWarpSize), 0);
+  return held_in_register(static_cast<int>(threadIdx.x / kWarpSize));
 }
 
 // The value of the lane at the caller's place in another quad. A constant `quad` takes no register.
@@ -64,26 +74,24 @@ CUTLASS_EXT_DEVICE bool elect_one() {
   return elected != 0;
 }
 
-CUTLASS_EXT_DEVICE void mbarrier_wait(uint64_t* barrier, uint32_t parity) {
+template <class Scope = cuda::ptx::scope_cta_t>
+CUTLASS_EXT_DEVICE void mbarrier_wait(uint64_t* barrier, uint32_t parity, Scope scope = {}) {
 #ifdef CUTLASS_EXT_DEBUG
   constexpr long long kPatienceCycles = 4'000'000'000;
   const long long start = clock64();
-  while (!cuda::ptx::mbarrier_try_wait_parity(barrier, parity)) {
-    if (clock64() - start > kPatienceCycles) __trap();
-  }
-#else
-  while (!cuda::ptx::mbarrier_try_wait_parity(barrier, parity)) {
-  }
 #endif
+  while (!cuda::ptx::mbarrier_try_wait_parity(cuda::ptx::sem_acquire, scope, barrier, parity)) {
+#ifdef CUTLASS_EXT_DEBUG
+    if (clock64() - start > kPatienceCycles) __trap();
+#endif
+  }
 }
 
 // Arrives on the same barrier in another block of the cluster. cuda::ptx offers this at cluster
 // scope only, whose memory fence would stall the main loop.
 CUTLASS_EXT_DEVICE void mbarrier_arrive_at(uint64_t* barrier, int block_rank) {
   asm volatile(
-      "{.reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;\n"
-      "mbarrier.arrive.shared::cluster.b64 _, [remote];}" ::"r"(shared_address(barrier)),
-      "r"(block_rank)
+      "mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address_in_block(barrier, block_rank))
       : "memory");
 }
 

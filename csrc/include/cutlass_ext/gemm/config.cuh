@@ -105,6 +105,8 @@ struct KernelConfig : ArithmeticTypes<kArithmeticValue> {
   static constexpr int kWarpgroupsPerTile = kShape.warpgroups_per_tile();
   static constexpr bool kTransposesA = kShape.transposes_a_in_registers();
   static constexpr bool kWritesMasks = kShape.writes_masks();
+  static constexpr bool kHoldsAllSums = kShape.holds_all_sums();
+  static constexpr bool kHasSide = kShape.has_side();
   static constexpr bool kFetchesTermsEarly = kShape.fetches_terms_early();
   static constexpr bool kCanShareTiles = kShape.can_share_tiles();
   static constexpr bool kCanStagger = kShape.can_stagger();

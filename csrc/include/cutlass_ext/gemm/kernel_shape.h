@@ -74,9 +74,15 @@ struct KernelShape {
     return splits_float32() || (arithmetic == Arithmetic::kFp8 && !is_truncating());
   }
 
+  // Whether both sets of sums fit the registers. Otherwise a stage is multiplied in two halves.
+  constexpr bool holds_all_sums() const { return !promotes() || tile_n <= 192; }
+
+  // Whether the Hopper kernel's stages can end in words that describe `a`: its mask, or its groups.
+  constexpr bool has_side() const { return is_gated() || is_widening(); }
+
   // Whether the Hopper kernel's loop over K has the registers to hold the epilogue's terms.
   constexpr bool fetches_terms_early() const {
-    return !is_splitting() && !is_gated() && (!promotes() || tile_n <= 192);
+    return !is_splitting() && !is_gated() && holds_all_sums();
   }
 
   // Whether the blocks of a cluster can divide a tile's K. Each warp must have one run of rows.

@@ -147,8 +147,10 @@ class Consumer {
     }
   }
 
+  CUTLASS_EXT_DEVICE int slab_row(int slab) const { return warp_row_ + slab * kWarpgroupRows; }
+
   CUTLASS_EXT_DEVICE Origin slab_origin(Origin tile, int slab) const {
-    return tile.shifted(warp_row_ + slab * kWarpgroupRows, 0);
+    return tile.shifted(slab_row(slab), 0);
   }
 
   template <class Values>
@@ -199,7 +201,7 @@ class Consumer {
     const int parts = Config::kCanShareTiles ? params_.cluster.k : 1;
 #pragma unroll 1
     for (int index = parts > 1 ? exchange.first_piece() : 0; index < kPieces; index += parts) {
-      const int row = warp_row_ + index / kPiecesPerSlab * kWarpgroupRows;
+      const int row = slab_row(index / kPiecesPerSlab);
       const int column = column_of(index);
       const Origin origin = tile.shifted(row, column);
       if (!is_inside(origin)) continue;

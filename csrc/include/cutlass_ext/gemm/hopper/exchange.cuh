@@ -59,9 +59,7 @@ class Exchange {
           cuda::ptx::sem_release, cuda::ptx::scope_cta, cuda::ptx::space_shared, barrier,
           owned * (cluster.k - 1) * rows() * (kPieceBytes / kFragmentRows));
     }
-    while (!cuda::ptx::mbarrier_try_wait_parity(cuda::ptx::sem_acquire, cuda::ptx::scope_cluster,
-                                                barrier, 0)) {
-    }
+    arch::mbarrier_wait(barrier, 0, cuda::ptx::scope_cluster);
     __syncwarp();
   }
 

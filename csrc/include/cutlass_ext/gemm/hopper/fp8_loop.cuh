@@ -6,11 +6,11 @@
 namespace cutlass_ext::hopper {
 
 // Each stage starts from zero and is added to the total on the CUDA cores, while the other
-// warpgroup multiplies. A wide tile goes in two parts, to save registers.
+// warpgroup multiplies.
 template <class Config, class Form>
 CUTLASS_EXT_DEVICE void fp8_loop(float (&total)[Config::kTileN / 2], Pipeline& pipeline,
                                  StageOffsets offsets, int k_blocks) {
-  constexpr int kParts = Config::kTileN > 192 ? 2 : 1;
+  constexpr int kParts = Config::kHoldsAllSums ? 1 : 2;
   constexpr int kWidth = Config::kTileN / kParts;
 #pragma unroll
   for (float& sum : total) sum = 0;

@@ -9,18 +9,18 @@ namespace cutlass_ext::hopper {
 // The first four warps share out the tensor maps.
 template <class Config>
 CUTLASS_EXT_DEVICE void prefetch_maps(const ParamsOf<Config>& params, int warp) {
-  if (warp < kProducerWarps) {
+  constexpr int kOperands = 2;
+  if (warp < kOperands) {
 #pragma unroll
     for (int map = 0; map < kOperandMaps; ++map) {
       if (params.operands[warp].used_maps >> map & 1)
         arch::prefetch_tensor_map(&params.operand_maps[warp][map]);
     }
   }
-  if (warp == kProducerWarps && params.stores_by_tma)
+  if (warp == kOperands && params.stores_by_tma)
     arch::prefetch_tensor_map(&params.output_maps[EpilogueParams::kResult]);
-  if constexpr (Config::kIsGated || Config::kIsWidening) {
-    if (warp == kProducerWarps + 1 && params.side_bytes > 0)
-      arch::prefetch_tensor_map(&params.side_map);
+  if constexpr (Config::kHasSide) {
+    if (warp == kOperands + 1 && params.side_bytes > 0) arch::prefetch_tensor_map(&params.side_map);
   }
 }
 

@@ -70,7 +70,7 @@ struct Params {
   EpilogueParams epilogue;
 };
 
-// For kernels whose stages can end in words that describe `a`: its mask, or its groups.
+// For kernels whose stages have a side.
 struct SideParams : Params {
   CUtensorMap side_map;  // Has a line for each stage, or group, of K.
   int side_offset = 0;   // Within a stage.
@@ -84,6 +84,6 @@ struct GatedParams : SideParams {
 
 template <class Config>
 using ParamsOf = std::conditional_t<Config::kIsGated, GatedParams,
-                                    std::conditional_t<Config::kIsWidening, SideParams, Params>>;
+                                    std::conditional_t<Config::kHasSide, SideParams, Params>>;
 
 }  // namespace cutlass_ext::hopper

@@ -84,7 +84,7 @@ class Producer {
   }
 
   CUTLASS_EXT_DEVICE int side_bytes() const {
-    if constexpr (kHasSide) return is_a_ ? params_.side_bytes : 0;
+    if constexpr (Config::kHasSide) return is_a_ ? params_.side_bytes : 0;
     return 0;
   }
 
@@ -138,7 +138,7 @@ class Producer {
   // Calls `body(params, at)` in one lane if the stage has a side. Every block loads its own copy.
   template <class Body>
   CUTLASS_EXT_DEVICE void take_side(const Loads& loads, Body body) const {
-    if constexpr (kHasSide) {
+    if constexpr (Config::kHasSide) {
       if (side_bytes() == 0 || loads.arriving_bytes == 0 || !arch::elect_one()) return;
       const arch::BoxCoord& at = loads.at;
       // Not a choice between two BoxCoords: there nvcc 13.0 leaves omitted members undefined.
@@ -170,7 +170,6 @@ class Producer {
 
   static constexpr int kMaxBoxes = 4;
   static constexpr int kBoxesAlongDepth = Config::kTileK * Config::kElementBytes / kLineBytes;
-  static constexpr bool kHasSide = Config::kIsGated || Config::kIsWidening;
 
   const ParamsOf<Config>& params_;
   const BlockPlace& place_;
