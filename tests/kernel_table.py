@@ -14,6 +14,7 @@ BINARY_KERNELS = [name for name in _ALL_KERNELS if "_binary_" in name]
 BATCHED_KERNELS = [name for name in _ALL_KERNELS if name.startswith("batched")]
 TRUNCATING_KERNELS = [name for name in _ALL_KERNELS if "_truncating_" in name]
 WIDENING_KERNELS = [name for name in _ALL_KERNELS if "_widening_" in name]
+PHASING_KERNELS = [name for name in _ALL_KERNELS if name.startswith("hopper_f32_")]
 # Those that take any call of `gemm`.
 KERNELS = [
     name
@@ -78,6 +79,10 @@ def plans_of(kernel, plans):
     return own
 
 
+def reads_a_in_place(plan):
+    return not plan["transposed"] and "a" not in plan["repack"]
+
+
 def gated_plans(kernel, tensors):
     plans = [
         {**json.loads(plan), "index": i}
@@ -87,10 +92,11 @@ def gated_plans(kernel, tensors):
 
 
 def variants(plans):
-    """For each orientation, cluster and store: no splits, the fewest and the most."""
+    """For each orientation, cluster, store and copy: no splits, the fewest and the most."""
     groups = {}
     for plan in plans:
         key = plan["transposed"], *plan["cluster"], plan["store"], plan["overlap"]
+        key += tuple(plan["repack"])
         groups.setdefault(key, {}).setdefault(plan["splits"], plan)
     return [
         by_splits[splits]

@@ -21,6 +21,7 @@ from kernel_table import (
     BATCHED_KERNELS,
     GATED_KERNELS,
     KERNELS,
+    PHASING_KERNELS,
     SHALLOW_K,
     TRUNCATING_KERNELS,
     WIDE_K,
@@ -32,6 +33,7 @@ from kernel_table import (
     light_terms_of,
     needs_hopper,
     plans_of,
+    reads_a_in_place,
 )
 from operands import KINDS, moved
 from quantized_layers import INPUT_DTYPES, SCHEMES, layer_kind_of, random_layer
@@ -110,6 +112,13 @@ def test_unaligned_plain_with_each_store(kernel):
     plans = reversed(plans_of(kernel, call.plans))
     for plan in {(plan["store"], plan["overlap"]): plan for plan in plans}.values():
         call.check(plan)
+
+
+@pytest.mark.parametrize("kernel", PHASING_KERNELS)
+@pytest.mark.parametrize("layout", ["rc", "cr"])
+def test_misaligned_float32_in_place(kernel, layout):
+    call = Staged(KINDS["f32"], (131, 16, 67), layout=layout)
+    call.check(plans_of(kernel, filter(reads_a_in_place, call.plans))[0])
 
 
 @pytest.mark.parametrize("kernel", [name for name in KERNELS if "_splitting_" in name])

@@ -36,6 +36,8 @@ inline constexpr unsigned kBinary = set_of(Arithmetic::kBinary);
 inline constexpr unsigned kAll = kHalf | kFloat32 | kTf32 | kInt8 | kFp8;
 
 inline constexpr Row kRows[] = {
+    {Schedule::kCooperative, 192, 192, kHalf},
+    {Schedule::kCooperative, 192, 128, kHalf},
     {Schedule::kCooperative, 128, 256, kHalf | kTf32 | kInt8 | kFp8},
     {Schedule::kCooperative, 128, 224, kHalf},
     {Schedule::kCooperative, 128, 192, kHalf | kInt8 | kFp8},
@@ -61,6 +63,8 @@ inline constexpr Row kRows[] = {
     {Schedule::kCooperative, 128, 32, kFloat32, Feed::kSplitting},
     {Schedule::kSolo, 64, 32, kFloat32, Feed::kSplitting},
     {Schedule::kSolo, 64, 16, kFloat32, Feed::kSplitting},
+    {Schedule::kCooperative, 192, 128, kHalf, Feed::kWidening},
+    {Schedule::kCooperative, 192, 64, kHalf, Feed::kWidening},
     {Schedule::kCooperative, 128, 256, kHalf, Feed::kWidening},
     {Schedule::kCooperative, 128, 224, kHalf, Feed::kWidening},
     {Schedule::kCooperative, 128, 192, kHalf, Feed::kWidening},

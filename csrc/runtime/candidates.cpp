@@ -14,6 +14,7 @@ namespace cutlass_ext::runtime {
 namespace {
 
 constexpr int kResidentDirectWarps = 16;  // What the registers of a multiprocessor allow.
+constexpr int kNarrowestOverlappingShallowTile = 64;
 
 Arithmetic arithmetic_of(const Problem& problem, const Device& device) {
   switch (problem.a.dtype) {
@@ -143,6 +144,15 @@ bool Enumerator::plan_operands() {
   return !is_expanded(problem_.operand_a(), plan_.a) && !is_expanded(problem_.operand_b(), plan_.b);
 }
 
+// Gives each sector of a misaligned result one writer. False if there is nothing to gain.
+bool Enumerator::overlap_tiles(int narrowest_tile) {
+  if (!splits_sectors(problem_) || !EpilogueParams(problem_).is_light ||
+      problem_.n <= shape().tile_n || shape().tile_n < narrowest_tile)
+    return false;
+  plan_.overlap = kSectorBytes / size_of(problem_.out.dtype);
+  return true;
+}
+
 void Enumerator::add_tiled() {
   if (!plan_operands()) return;
   cover({});
@@ -229,12 +239,16 @@ void Enumerator::add_shallow() {
   const int64_t stride = std::max({problem_.a.row_stride, problem_.a.column_stride,
                                    problem_.b.row_stride, problem_.b.column_stride});
   if (problem_.k > shallow::kMaxDepth || stride > shallow::kMaxStride) return;
-  cover({});
-  const int tiles = static_cast<int>(plan_.grid.tiles());
-  plan_.order = {1, tiles, 1, 1};
-  plan_.blocks = ceil_div(tiles, shallow::kWarps);
-  plan_.blocks_per_sm = shallow::kBlocksPerSm;
-  emit();
+  const auto add = [&] {
+    cover({});
+    const int tiles = static_cast<int>(plan_.grid.tiles());
+    plan_.order = {1, tiles, 1, 1};
+    plan_.blocks = ceil_div(tiles, shallow::kWarps);
+    plan_.blocks_per_sm = shallow::kBlocksPerSm;
+    emit();
+  };
+  add();
+  if (overlap_tiles(kNarrowestOverlappingShallowTile)) add();
 }
 
 void Enumerator::add_thin() {

@@ -24,12 +24,13 @@ class Enumerator {
   bool can_split() const;
   int band_rows(int wave_tiles) const;
   bool plan_operands();
+  bool overlap_tiles(int narrowest_tile);
 
   void add_hopper();
+  void add_hopper_stores();
   void add_hopper_clusters();
   void add_hopper_splits();
   void add_one_wave_orders();
-
   void add_hopper_buffers();
 
   void add_tiled();

@@ -45,6 +45,13 @@ bool can_widen(const Problem& problem, const Plan& plan) {
   return !plan.is_shallow(problem) && (!problem.groups || groups.is_aligned(Major::kRows));
 }
 
+// Every phase needs a line, and all the matrices of a batch must be misaligned alike.
+bool can_phase(const Problem& problem, const Plan& plan) {
+  return plan.shape().splits_float32() && plan.a.repack == Repack::kMisaligned &&
+         !plan.is_shallow(problem) && problem.m >= hopper::kPhases &&
+         (problem.a.outer_stride | problem.a.inner_stride) % hopper::kPhases == 0;
+}
+
 }  // namespace
 
 void Enumerator::add_hopper() {
@@ -53,8 +60,15 @@ void Enumerator::add_hopper() {
   plan_.b_stage = hopper::StageLayout::of_b(shape(), plan_.b.major);
 
   if (shape().reads_planes()) plan_.repair_flag_bytes = RepairFlags::bytes_for(problem_);
+  add_hopper_stores();
+  if (!can_phase(problem_, plan_)) return;
+  plan_.a = {.major = plan_.a.major, .is_phased = true};
+  add_hopper_stores();
+}
 
+void Enumerator::add_hopper_stores() {
   const bool has_tma = can_store_by_tma(problem_);
+  plan_.overlap = 0;
   plan_.store = has_tma ? Store::kTma : Store::kPanels;
   add_hopper_clusters();
   if ((has_tma && !splits_sectors(problem_)) || !EpilogueParams(problem_).is_light ||
@@ -63,18 +77,16 @@ void Enumerator::add_hopper() {
   plan_.store = Store::kStream;
   add_hopper_clusters();
   // Repair flags stand for fixed columns.
-  if (!splits_sectors(problem_) || problem_.n <= shape().tile_n ||
-      shape().tile_n < kNarrowestOverlappingTile || shape().reads_planes())
-    return;
-  plan_.overlap = kSectorBytes / size_of(problem_.out.dtype);
-  add_hopper_clusters();
+  if (!shape().reads_planes() && overlap_tiles(kNarrowestOverlappingTile)) add_hopper_clusters();
 }
 
 void Enumerator::add_hopper_clusters() {
   for (const ClusterShape& cluster : kClusters) {
     if (shape().is_widening() && cluster.tiles() > 1) continue;
     cover(cluster);
-    plan_.a_stage = hopper::StageLayout::of_a(shape(), plan_.a.major, problem_, cluster.n);
+    plan_.a_stage = plan_.a.is_phased
+                        ? hopper::StageLayout::phased(plan_.a.major, shape().tile_m)
+                        : hopper::StageLayout::of_a(shape(), plan_.a.major, problem_, cluster.n);
     if (problem_.m <= (cluster.m - 1) * shape().tile_m ||
         problem_.n <= (cluster.n - 1) * shape().tile_n || !plan_.a_stage.divides_among(cluster.n) ||
         !plan_.b_stage.divides_among(cluster.m) ||

@@ -25,6 +25,7 @@ constexpr double kMulticastLatencyCycles = 316;
 constexpr double kHotLineCycles = 5.35;
 constexpr double kLineCycles = 0.0886;
 constexpr double kSplitCycles = 515;
+constexpr double kPhasedCycles = 100;
 constexpr double kSplitterCyclesPerColumn = 9.95;
 constexpr double kSplitterTensorCost = 1.59;
 constexpr double kSoloSplitterTensorCost = 3.19;
@@ -163,8 +164,7 @@ class Estimate {
 
   double microseconds() const {
     const double partial_sectors =
-        streams() ? streamed_partial_sector_us(
-                        problem_, plan_.overlap > 0 ? problem_.n - 1 : shape_.tile_n, device_)
+        streams() ? streamed_partial_sector_us(problem_, plan_, device_)
                   : partial_sector_us(problem_, kLineBytes / result_size(), device_);
     const double memory = memory_us(problem_, plan_, device_) + partial_sectors +
                           repeated_bytes() / device_.memory_bytes_per_us;
@@ -252,11 +252,12 @@ class Estimate {
                           (!shape_.is_splitting()               ? 1
                            : shape_.schedule == Schedule::kSolo ? kSoloSplitterTensorCost
                                                                 : kSplitterTensorCost);
-    const double promotion = kPromotionCycles + kPromotionCyclesPerColumn * shape_.tile_n +
-                             (shape_.splits_float32() ? kSplitCycles : 0) +
-                             (shape_.is_splitting() ? kSplitterCyclesPerColumn * shape_.tile_n /
-                                                          shape_.consumer_warpgroups()
-                                                    : 0);
+    const double promotion =
+        kPromotionCycles + kPromotionCyclesPerColumn * shape_.tile_n +
+        (shape_.splits_float32() ? kSplitCycles : 0) + (plan_.a.is_phased ? kPhasedCycles : 0) +
+        (shape_.is_splitting()
+             ? kSplitterCyclesPerColumn * shape_.tile_n / shape_.consumer_warpgroups()
+             : 0);
     const double gated = slab_cycles() + kGatedCycles;
     const double one_warp = shape_.promotes()   ? slab_cycles() + promotion
                             : shape_.is_gated() ? gated
@@ -312,7 +313,7 @@ class Estimate {
         std::min(4 * shape_.warpgroups_per_tile(), ceil_div(problem_.m, kFragmentRows));
     const double issue =
         (is_partial ? columns * kPartialCyclesPerColumn : epilogue_cycles(columns)) *
-        (warps > 4 ? 1 + kPairedEpilogueCost : 1);
+        (1 + kPairedEpilogueCost * (ceil_div(warps, 4) - 1));
     const double unbuffered =
         columns * kFragmentRows * result_size() - plan_.shared.panels * plan_.shared.panel_bytes;
     return kTileCycles +

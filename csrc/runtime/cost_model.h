@@ -65,6 +65,13 @@ inline double streamed_partial_sector_us(const Problem& problem, int run_columns
   return partial_sector_us(problem, run_columns, device) / (is_dense ? kFragmentRows : 1);
 }
 
+// Overlapping tiles split a sector only where a row ends.
+inline double streamed_partial_sector_us(const Problem& problem, const Plan& plan,
+                                         const Device& device) {
+  return streamed_partial_sector_us(problem, plan.overlap > 0 ? problem.n - 1 : plan.shape().tile_n,
+                                    device);
+}
+
 inline constexpr double kCyclesPerUs = 1750;
 
 // A maximum that lets a close second count too, since no two activities overlap perfectly.

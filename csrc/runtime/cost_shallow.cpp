@@ -15,6 +15,7 @@ constexpr double kShallowUsPerBlock = 0.00161;
 constexpr double kShallowSetupInstructions = 26.6;
 constexpr double kShallowLoadInstructionsPerRow = 4.49;
 constexpr double kShallowSplitInstructionsPerRow = 5.69;
+constexpr double kShallowFmaInstructionsPerRow = 1.25;  // For each two of K.
 constexpr double kShallowStreamInstructionsPerColumn = 1.99;
 constexpr double kShallowRaggedInstructions = 185;
 constexpr double kShallowFullInstructionsPerColumn = 6.48;
@@ -26,9 +27,20 @@ constexpr double kShallowStepLatencyCycles = 312;
 constexpr double kShallowCyclesPerTouchedLine = 1.5;
 constexpr double kShallowMemoryCost = 0.537;
 
-double finish_instructions(const Problem& problem, int columns) {
+double instructions_per_row(const Problem& problem, Arithmetic arithmetic) {
+  const int steps = ceil_div(problem.k, shallow::kStepDepth);
+  if (arithmetic != Arithmetic::kFloat32) return steps * kShallowLoadInstructionsPerRow;
+  const double split = kShallowLoadInstructionsPerRow + kShallowSplitInstructionsPerRow;
+  const int rest = problem.k % shallow::kStepDepth;
+  if (rest == 0 || rest > shallow::kFmaDepth) return steps * split;
+  return (steps - 1) * split + kShallowLoadInstructionsPerRow / 2 +
+         kShallowFmaInstructionsPerRow * std::min(rest, shallow::kFmaDepth / 2);
+}
+
+double finish_instructions(const Problem& problem, const Plan& plan) {
+  const int columns = plan.shape().tile_n;
   const EpilogueParams epilogue(problem);
-  const bool is_ragged = splits_sectors(problem) && problem.n > columns;
+  const bool is_ragged = splits_sectors(problem) && problem.n > columns && plan.overlap == 0;
   return kShallowTermInstructions * epilogue.term_count +
          (epilogue.is_light ? kShallowStreamInstructionsPerColumn * columns +
                                   (is_ragged ? kShallowRaggedInstructions : 0)
@@ -40,12 +52,10 @@ double finish_instructions(const Problem& problem, int columns) {
 double shallow_kernel_us(const Problem& problem, const Plan& plan, const Device& device) {
   const KernelShape& shape = plan.shape();
   const double steps = ceil_div(problem.k, shallow::kStepDepth);
-  const double per_row =
-      kShallowLoadInstructionsPerRow +
-      (shape.arithmetic == Arithmetic::kFloat32 ? kShallowSplitInstructionsPerRow : 0);
-  const double instructions = kShallowSetupInstructions +
-                              steps * per_row * (shape.tile_m + shape.tile_n) +
-                              finish_instructions(problem, shape.tile_n);
+  const double instructions =
+      kShallowSetupInstructions +
+      instructions_per_row(problem, shape.arithmetic) * (shape.tile_m + shape.tile_n) +
+      finish_instructions(problem, plan);
   const double lines = ceil_div(problem.k, 4) *
                        (shape.tile_m * touched_lines(problem.operand_a(), 8, 4) +
                         shape.tile_n * touched_lines(problem.operand_b(), 8, 4)) /
@@ -60,7 +70,7 @@ double shallow_kernel_us(const Problem& problem, const Plan& plan, const Device&
   const double cycles = slowest(latency, warps * instructions * kShallowIssueCycles,
                                 warps * lines * kShallowCyclesPerTouchedLine);
   const double memory = memory_us(problem, plan, device) * kShallowMemoryCost +
-                        streamed_partial_sector_us(problem, shape.tile_n, device);
+                        streamed_partial_sector_us(problem, plan, device);
   return kShallowLaunchUs + kShallowUsPerBlock * plan.blocks +
          (plan.starts_early(device.sms) ? 0 : kShallowLateStartUs) +
          slowest(cycles / kCyclesPerUs, memory);

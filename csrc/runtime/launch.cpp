@@ -145,8 +145,8 @@ void launch_batched(const Launch& launch) {
 
 void launch_shallow(const Launch& launch) {
   const auto& [problem, plan, epilogue, partials, queue] = launch;
-  const shallow::Params params{
-      problem.a, problem.b.transposed(), problem.k, {plan.grid, plan.order}, epilogue};
+  const shallow::Params params{problem.a,          problem.b.transposed(),  problem.k,
+                               plan.column_step(), {plan.grid, plan.order}, epilogue};
   queue.launch(kernels::gemm_entry(plan.kernel), {dim3(plan.blocks), shallow::kThreads}, &params);
 }
 
@@ -221,6 +221,7 @@ void launch(const Problem& problem, const Plan& plan, char* scratch, const Queue
   const Problem oriented = plan.transposed ? problem.transposed() : problem;
   char* partials = scratch + plan.a.scratch_bytes + plan.b.scratch_bytes;
   EpilogueParams epilogue(oriented);
+  epilogue.tiles_overlap = plan.overlap > 0;
   if (plan.repair_flag_bytes > 0) {
     epilogue.repair = RepairFlags::of(oriented, partials + plan.partial_bytes());
   }

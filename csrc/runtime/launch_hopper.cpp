@@ -47,6 +47,7 @@ class OperandEncoder {
     operand_.outer_step = tensor_.view.outer_stride != 0 ? 1 : 0;
     operand_.dtype = tensor_.view.dtype;
     choose_caching(device);
+    if (operand_.stage.is_phased) map_phases();
 
     const bool along_depth = operand_.stage.major == Major::kDepth;
     const int full_depth = along_depth ? operand_.stage.line_elements : operand_.stage.lines;
@@ -98,7 +99,27 @@ class OperandEncoder {
     operand_.early_run_mask = static_cast<int>(std::bit_floor(static_cast<unsigned>(runs))) - 1;
   }
 
+  void map_phases() {
+    using hopper::kPhases;
+    const auto address = reinterpret_cast<uintptr_t>(tensor_.view.data);
+    operand_.phases = {static_cast<int>(address % kChunkBytes) / element_bytes(),
+                       static_cast<int>(tensor_.view.row_stride % kPhases)};
+    const int line_bytes = operand_.stage.line_bytes;
+    for (int phase = 0; phase < kPhases; ++phase) {
+      const int lead = operand_.phases.lead(phase);
+      MappedTensor lines = tensor_;
+      lines.view = tensor_.view.starting_at({}, phase, -lead);
+      lines.view.row_stride *= kPhases;
+      lines.rows = ceil_div(tensor_.rows - phase, kPhases);
+      lines.columns += lead;
+      maps_[phase] =
+          make_tensor_map(lines, {operand_.slice_lines, line_bytes / element_bytes(), line_bytes});
+      operand_.used_maps |= 1 << phase;
+    }
+  }
+
   hopper::TileBoxes boxes_for(int rows, int last_map) {
+    if (operand_.stage.is_phased) return {hopper::kPhases, 0, operand_.stage.bytes(), true};
     if (operand_.stage.major == Major::kDepth) {
       const bool is_sliced = rows == tile_rows_;
       add_map(last_map, is_sliced ? operand_.slice_lines : rows, operand_.depth);
@@ -167,7 +188,6 @@ void encode(const Launch& launch, const MappedTensor& a, const MappedTensor& b,
   params.stagger = plan.stagger();
   params.partials = partials;
   params.epilogue = epilogue;
-  params.epilogue.tiles_overlap = plan.overlap > 0;
 }
 
 void enqueue(const Launch& launch, const void* params) {

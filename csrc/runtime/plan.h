@@ -21,6 +21,7 @@ struct OperandPlan {
   Major major = Major::kDepth;  // As the kernel reads it.
   Repack repack = Repack::kNo;
   int64_t scratch_bytes = 0;
+  bool is_phased = false;  // Misaligned, but read in place by the Hopper kernel.
 
   repack::Packing packing(const Operand& operand, const Problem& problem) const {
     return {operand, major, repack == Repack::kSplit, problem.outer_batches, problem.inner_batches};
@@ -53,6 +54,7 @@ struct Plan {
   int blocks = 0;
   int blocks_per_sm = 1;
   int stages = 0;
+  int overlap = 0;  // The columns that neighbouring tiles both compute.
 
   // The Hopper kernel only.
   hopper::ClusterShape cluster;
@@ -60,7 +62,6 @@ struct Plan {
   hopper::StageLayout b_stage;
   hopper::SharedLayout shared;
   Store store = Store::kPanels;
-  int overlap = 0;  // The columns that neighbouring tiles both compute.
   int64_t repair_flag_bytes = 0;
   int64_t row_sum_bytes = 0;  // Of a gated product whose K is in pieces.
 

@@ -114,6 +114,8 @@ struct KernelConfig : ArithmeticTypes<kArithmeticValue> {
   static constexpr bool kIsSplitting = kShape.is_splitting();
   static constexpr bool kIsWidening = kShape.is_widening();
   static constexpr bool kSharesMultiprocessor = kShape.shares_multiprocessor();
+  static constexpr int kProducerRegisters = kShape.producer_registers();
+  static constexpr int kConsumerRegisters = kShape.consumer_registers();
   static constexpr int kSplitterWarps = kShape.splitter_warps();
   static constexpr int kHopperThreads = kShape.hopper_threads();
 };

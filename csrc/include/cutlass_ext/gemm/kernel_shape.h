@@ -24,7 +24,7 @@ enum class Schedule : uint8_t {
   kDirect,       // Every warp loads and multiplies on its own, from any strides.
   kStreaming,    // For a few columns: every warp widens weights straight from global memory.
   kTiled,        // A block's warps share the stages of one tile, at any alignment.
-  kCooperative,  // Hopper: two warpgroups share each tile.
+  kCooperative,  // Hopper: two or three warpgroups share each tile, 64 rows each.
   kPingpong,     // Hopper: two warpgroups take turns, so one's epilogue hides behind the other.
   kSolo,         // Hopper: one warpgroup, in a block small enough to share a multiprocessor.
 };
@@ -86,13 +86,11 @@ struct KernelShape {
   }
 
   // Whether the blocks of a cluster can divide a tile's K. Each warp must have one run of rows.
-  constexpr bool can_share_tiles() const {
-    return schedule != Schedule::kPingpong && tile_m == warpgroups_per_tile() * kWarpgroupRows;
-  }
+  constexpr bool can_share_tiles() const { return schedule != Schedule::kPingpong; }
 
-  // Whether one warpgroup can finish a shared tile before the other. Those that promote already
-  // alternate at every stage.
-  constexpr bool can_stagger() const { return schedule == Schedule::kCooperative && !promotes(); }
+  // Whether one of two warpgroups can finish a shared tile before the other. Those that promote
+  // already alternate at every stage.
+  constexpr bool can_stagger() const { return warpgroups_per_tile() == 2 && !promotes(); }
 
   constexpr bool writes_masks() const {
     return is_hopper() && feed == Feed::kPlain && element_bytes() == 2 &&
@@ -143,7 +141,7 @@ struct KernelShape {
   // The epilogue handles this many columns at a time: a whole line of 16-bit results if it can.
   constexpr int fragment_columns() const {
     const bool half_results = element_bytes() == 2 || arithmetic == Arithmetic::kFp8;
-    const bool has_spare_registers = tile_m * tile_n <= 128 * 128 * warpgroups_per_tile();
+    const bool has_spare_registers = consumer_warpgroups() <= 2;
     // A gated stage is larger, so the panels must be smaller.
     if (is_hopper() && half_results && has_spare_registers && !is_gated() && !is_widening() &&
         tile_n % 64 == 0)
@@ -151,12 +149,21 @@ struct KernelShape {
     return tile_n < kNarrowFragment ? tile_n : kNarrowFragment;
   }
 
-  constexpr int consumer_warpgroups() const { return schedule == Schedule::kSolo ? 1 : 2; }
-  constexpr int warpgroups_per_tile() const { return schedule == Schedule::kCooperative ? 2 : 1; }
+  constexpr int consumer_warpgroups() const {
+    return schedule == Schedule::kPingpong ? 2 : warpgroups_per_tile();
+  }
+  constexpr int warpgroups_per_tile() const {
+    return schedule == Schedule::kCooperative ? tile_m / kWarpgroupRows : 1;
+  }
 
   // A block that has a multiprocessor to itself gives its producers' registers to its consumers.
   constexpr bool shares_multiprocessor() const {
     return schedule == Schedule::kSolo || (is_widening() && tile_n <= 16);
+  }
+
+  constexpr int producer_registers() const { return consumer_warpgroups() > 2 ? 32 : 40; }
+  constexpr int consumer_registers() const {
+    return consumer_warpgroups() > 2 ? 160 : is_splitting() ? 216 : 232;
   }
 
   // Beside two consumers they take one warp of each scheduler, or they would set the pace.

@@ -10,6 +10,7 @@
 namespace cutlass_ext {
 
 inline constexpr int kMmaStepBytes = 32;
+inline constexpr int kLanesPerRow = 4;
 
 template <class Sum, int kRows, int kColumns>
 struct WarpTile {
@@ -69,16 +70,18 @@ struct Words {
   }
 };
 
-// The instruction's result from the CUDA cores: the lanes pass their words round.
+// The instruction's result from the CUDA cores: the lanes pass their words round. Those of a
+// row's lanes after the first `holders` are skipped.
 template <class Instruction, class Sum, int kRows, int kColumns>
 CUTLASS_EXT_DEVICE void multiply_by_lanes(WarpTile<Sum, kRows, kColumns>& tile,
-                                          const Words<kRows>& a, const Words<kColumns>& b) {
+                                          const Words<kRows>& a, const Words<kColumns>& b,
+                                          int holders = kLanesPerRow) {
   const auto fetch = [](arch::RowWords& copy, const arch::RowWords& words, int lane) {
     copy[0] = __shfl_sync(~0U, words[0], lane);
     copy[1] = __shfl_sync(~0U, words[1], lane);
   };
 #pragma unroll 1
-  for (int holder = 0; holder < 4; ++holder) {
+  for (int holder = 0; holder < holders; ++holder) {
     Words<kRows> rows;
 #pragma unroll
     for (int i = 0; i < kRows / 8; ++i) fetch(rows.words[i], a.words[i], 4 * lane_row() + holder);

@@ -130,15 +130,17 @@ class Consumer {
         widening_loop<Config, Widen>(sums[0], pipeline, params_, first_row_, work.k_blocks,
                                      handover);
       });
+    } else if constexpr (Config::kArithmetic == Arithmetic::kFloat32) {
+      visit_floats<Config::kTileM>(a, [&](auto floats) {
+        float32_loop<Config>(sums[0], pipeline, floats, offsets, work.k_blocks, handover.turns);
+      });
     } else {
       if constexpr (Config::kTransposesA) {
         if (a.stage.major == Major::kRows)
           return transposing_loop<Config>(sums[0], pipeline, offsets, work.k_blocks);
       }
       visit_form<Config::kArithmetic>(a, b, [&]<class Form>(Form) {
-        if constexpr (Config::kArithmetic == Arithmetic::kFloat32) {
-          float32_loop<Config, Form>(sums[0], pipeline, offsets, work.k_blocks, handover.turns);
-        } else if constexpr (Config::kPromotes) {
+        if constexpr (Config::kPromotes) {
           fp8_loop<Config, Form>(sums[0], pipeline, offsets, work.k_blocks);
         } else {
           accumulating_loop<Config, Form>(sums, pipeline, offsets, work.k_blocks, handover);

@@ -7,17 +7,17 @@
 namespace cutlass_ext::hopper {
 
 // One stage of float32 `a` as bfloat16 planes, in the layout of wgmma's register operand.
-template <Major kMajor>
 struct SplitOperand {
   static constexpr int kSteps = kFloatsPerLine / 16;
 
   uint32_t planes[kFloat32Planes][kSteps][4];
 
-  CUTLASS_EXT_DEVICE SplitOperand(const char* stage, int first_row) {
+  template <class Floats>
+  CUTLASS_EXT_DEVICE SplitOperand(Floats floats, const char* stage, int first_row) {
     const int row = own_row(first_row);
 #pragma unroll
     for (int i = 0; i < 4 * kSteps; ++i) {
-      const float2 pair = load_pair<kMajor>(stage, row + i % 2 * 8, lane_column() + i / 2 * 8);
+      const float2 pair = floats.pair(stage, row, lane_column(), i % 2 * 8, i / 2 * 8);
       uint32_t parts[kFloat32Planes];
       split_float32(pair.x, pair.y, parts);
 #pragma unroll
@@ -28,7 +28,7 @@ struct SplitOperand {
   }
 
   // Starts sums = this @ b.
-  template <class Form, int kCount>
+  template <int kCount>
   CUTLASS_EXT_DEVICE void multiply(float (&sums)[kCount], const char* b_planes) const {
     const arch::MatrixDescriptor b(b_planes, kPlaneBoxLines * kLineBytes);
     bool accumulate = false;
@@ -36,8 +36,8 @@ struct SplitOperand {
     for_each_plane_product([&](int of_a, int of_b) {
 #pragma unroll
       for (int step = 0; step < kSteps; ++step, accumulate = true) {
-        arch::wgmma<Form>(sums, planes[of_a][step],
-                          b.at((of_b * kSteps + step) * kStepBytes<Major::kRows>), accumulate);
+        arch::wgmma<SplitForm>(sums, planes[of_a][step],
+                               b.at((of_b * kSteps + step) * kStepBytes<Major::kRows>), accumulate);
       }
     });
     arch::wgmma_commit();
@@ -46,8 +46,8 @@ struct SplitOperand {
 
 // Splitting turns an infinity into NaN and can overflow early, which leaves a sum that is not
 // finite. The warp then redoes the stage with FMA. Returns the factor that the sums still need.
-template <Major kMajorA, int kCount>
-CUTLASS_EXT_DEVICE float repair_stage(float (&sums)[kCount], const char* stage,
+template <class Floats, int kCount>
+CUTLASS_EXT_DEVICE float repair_stage(float (&sums)[kCount], Floats floats, const char* stage,
                                       StageOffsets offsets) {
   const int row = own_row(offsets.first_row);
   float zeros[4] = {};
@@ -62,13 +62,14 @@ CUTLASS_EXT_DEVICE float repair_stage(float (&sums)[kCount], const char* stage,
   visit_either<Major::kDepth, Major::kRows>(offsets.b_major == Major::kDepth, [&](auto major) {
 #pragma unroll 1
     for (int k = 0; k < kFloatsPerLine; ++k) {
-      const float a[] = {*float_at<kMajorA>(stage, row, k), *float_at<kMajorA>(stage, row + 8, k)};
+      const float a[] = {*floats.at(stage, row, k), *floats.at(stage, row + 8, k)};
       const int column = arch::unhoistable(lane_column());
 #pragma unroll
       for (int i = 0; i < kCount; ++i)
         sums[i] =
             fmaf(a[i / 2 % 2],
-                 *float_at<major.value>(stage + offsets.b, column + i / 4 * 8 + i % 2, k), sums[i]);
+                 *SwizzledFloats<major.value>::at(stage + offsets.b, column + i / 4 * 8 + i % 2, k),
+                 sums[i]);
     }
   });
   __syncwarp();
@@ -78,9 +79,10 @@ CUTLASS_EXT_DEVICE float repair_stage(float (&sums)[kCount], const char* stage,
 // The tensor cores truncate as they add, so each stage starts from zero and is added to the total
 // on the CUDA cores. One warpgroup splits and adds while the other multiplies, and they take turns
 // to stay that way.
-template <class Config, class Form>
+template <class Config, class Floats>
 CUTLASS_EXT_DEVICE void float32_loop(float (&total)[Config::kTileN / 2], Pipeline& pipeline,
-                                     StageOffsets offsets, int k_blocks, Turns turns) {
+                                     Floats floats, StageOffsets offsets, int k_blocks,
+                                     Turns turns) {
   constexpr bool kAlternates = Config::kWarpgroupsPerTile > 1;
 #pragma unroll
   for (float& sum : total) sum = 0;
@@ -88,18 +90,18 @@ CUTLASS_EXT_DEVICE void float32_loop(float (&total)[Config::kTileN / 2], Pipelin
 #pragma unroll 1
   for (int left = k_blocks; left > 0; --left, pipeline.advance()) {
     pipeline.wait_until_full();
-    const SplitOperand<Form::kMajorA> a(pipeline.stage(), offsets.first_row);
+    const SplitOperand a(floats, pipeline.stage(), offsets.first_row);
     float sums[Config::kTileN / 2];
     if (Config::kIsSplitting) pipeline.wait_for_planes();
     if (kAlternates) turns.wait();
-    a.template multiply<Form>(sums, Config::kIsSplitting ? pipeline.planes(kPlaneSlotBytes<Config>)
-                                                         : pipeline.stage() + offsets.b);
+    a.multiply(sums, Config::kIsSplitting ? pipeline.planes(kPlaneSlotBytes<Config>)
+                                          : pipeline.stage() + offsets.b);
     if (kAlternates && (turns.warpgroup == 0 || left > 1)) turns.pass();
     arch::wgmma_wait<0>();
     arch::pin(sums);
     float factor = 1;
     if constexpr (Config::kIsSplitting)
-      factor = repair_stage<Form::kMajorA>(sums, pipeline.stage(), offsets);
+      factor = repair_stage(sums, floats, pipeline.stage(), offsets);
     pipeline.release(pipeline.index());
 #pragma unroll
     for (int i = 0; i < Config::kTileN / 2; ++i) total[i] += factor * sums[i];

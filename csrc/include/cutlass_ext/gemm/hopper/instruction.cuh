@@ -60,10 +60,7 @@ struct Fp8Form : DepthMajorForm {
 };
 
 // `a` is read as float32 and split in registers; `b` arrives as bfloat16 planes.
-template <Major kA>
 struct SplitForm {
-  static constexpr Major kMajorA = kA;
-  static constexpr Major kMajorB = Major::kRows;
   static constexpr char kTypes[] = "k16.f32.bf16.bf16";
   static constexpr char kModifiers[] = ",1,1,1";
 };
@@ -84,8 +81,6 @@ CUTLASS_EXT_DEVICE void visit_form(const OperandParams& a, const OperandParams& 
     body(Int8Form{});
   } else if constexpr (kArithmetic == Arithmetic::kBinary) {
     body(BinaryForm{});
-  } else if constexpr (kArithmetic == Arithmetic::kFloat32) {
-    visit_major(a, [&]<class A>(A) { body(SplitForm<A::value>{}); });
   } else if constexpr (kArithmetic == Arithmetic::kFp8) {
     visit_exponent(a, [&]<class A>(A) {
       visit_exponent(b, [&]<class B>(B) { body(Fp8Form<A::value, B::value>{}); });

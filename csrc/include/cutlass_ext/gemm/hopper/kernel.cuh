@@ -42,13 +42,13 @@ __global__ void __launch_bounds__(Config::kHopperThreads, Config::kSharesMultipr
     Pipeline(hopper_shared, params)
         .initialize(warp, kProducerWarp, 4 * Config::kWarpgroupsPerTile, Config::kSplitterWarps);
     arrive_at_start(params);
-    if constexpr (kTradesRegisters) arch::grow_registers<Config::kIsSplitting ? 216 : 232>();
+    if constexpr (kTradesRegisters) arch::grow_registers<Config::kConsumerRegisters>();
     const BlockPlace place(params.cluster);
     Consumer<Config>(params, place, hopper_shared, warp).run({hopper_shared, params});
     return;
   }
   arrive_at_start(params);
-  if constexpr (kTradesRegisters) arch::shrink_registers<40>();
+  if constexpr (kTradesRegisters) arch::shrink_registers<Config::kProducerRegisters>();
   const BlockPlace place(params.cluster);
   const Pipeline pipeline(hopper_shared, params);
   const int operand = warp - kProducerWarp;

@@ -10,12 +10,27 @@ namespace cutlass_ext::hopper {
 
 inline constexpr int kMaxStages = 32;
 inline constexpr int kPlaneSlots = 2;
-inline constexpr int kMaxConsumerWarps = 8;
+inline constexpr int kMaxConsumerWarps = 12;
 inline constexpr int kBarrierBytes =
     (2 * kMaxStages + kPlaneSlots + kMaxConsumerWarps) * static_cast<int>(sizeof(uint64_t));
 inline constexpr int kSwizzleLines = 8;
 
-inline constexpr int kFloatsPerLine = kLineBytes / sizeof(float);
+inline constexpr int kFloatBytes = sizeof(float);
+inline constexpr int kFloatsPerLine = kLineBytes / kFloatBytes;
+
+// TMA cannot start a line off a 16-byte boundary. But every fourth line of float32 is misaligned
+// alike, so each of these phases is a tensor of its own, whose lines start a little early.
+inline constexpr int kPhases = kChunkBytes / kFloatBytes;
+
+struct Phases {
+  int first_lead = 0;
+  int step = 0;
+
+  // The elements between a line's start and the boundary before it.
+  CUTLASS_EXT_HOST_DEVICE int lead(int phase) const {
+    return (first_lead + phase * step) & (kPhases - 1);
+  }
+};
 
 // The planes of `b` for one stage, as the splitter or the repacking lays them out.
 inline constexpr int kPlaneBoxLines = kFloat32Planes * kFloatsPerLine;
@@ -37,7 +52,8 @@ struct StageLayout {
   int boxes = 1;
   int lines = 0;
   int line_elements = 0;
-  int line_bytes = kLineBytes;  // Less only for quantised weights.
+  int line_bytes = kLineBytes;  // Less for quantised weights, and more for phases.
+  bool is_phased = false;
 
   CUTLASS_EXT_HOST_DEVICE int box_bytes() const { return lines * line_bytes; }
   CUTLASS_EXT_HOST_DEVICE int bytes() const { return boxes * box_bytes(); }
@@ -46,6 +62,13 @@ struct StageLayout {
     const int line_elements = kLineBytes / element_bytes;
     if (major == Major::kDepth) return {major, depth / line_elements, rows, line_elements};
     return {major, ceil_div(rows, line_elements), depth, line_elements};
+  }
+
+  // A box for each phase. A chunk more than the lead needs spreads the lines over the banks.
+  static CUTLASS_EXT_HOST_DEVICE constexpr StageLayout phased(Major major, int rows) {
+    const int lines = major == Major::kDepth ? rows : kFloatsPerLine;
+    const int length = major == Major::kDepth ? kFloatsPerLine : rows;
+    return {major, kPhases, lines / kPhases, length, length * kFloatBytes + 2 * kChunkBytes, true};
   }
 
   // A short `a` stores only the rows it has, which leaves room for more stages. The tensor cores

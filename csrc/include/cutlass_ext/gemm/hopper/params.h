@@ -15,10 +15,11 @@ inline constexpr uint64_t kEvictFirst = 0x12F0000000000000;
 
 // TMA takes several times as long over a line that leaves the tensor, so boxes are cut to fit: an
 // operand has a map for full boxes, and one each for the last box of a whole tile and an edge tile.
+// A phased operand has one for each phase instead.
 inline constexpr int kFullBoxMap = 0;
 inline constexpr int kWholeTileMap = 1;
 inline constexpr int kEdgeTileMap = 2;
-inline constexpr int kOperandMaps = 3;
+inline constexpr int kOperandMaps = kPhases;
 
 // The boxes that bring a tile's rows of an operand into a stage. The stage's other rows keep
 // whatever they held, which only reaches results that nobody stores.
@@ -31,6 +32,7 @@ struct TileBoxes {
 
 struct OperandParams {
   StageLayout stage;
+  Phases phases;
   TileBoxes whole;
   TileBoxes edge;
   int edge_row = 0;   // Where the edge tile begins.

@@ -70,12 +70,17 @@ class Producer {
     const bool along_depth = stage.major == Major::kDepth;
     const TileBoxes& tile = row < operand_.edge_row ? operand_.whole : operand_.edge;
     const bool is_inside = row <= operand_.edge_row;
+    const int line = is_phased(stage) ? row / kPhases : row;
     return {{along_depth ? work.first_k_block * stage_width(stage) : row,
-             first_line_ + (along_depth ? row : work.first_k_block * stage.lines),
+             first_line_ + (along_depth ? line : work.first_k_block * stage.lines),
              origin.batch.inner * operand_.inner_step, origin.batch.outer * operand_.outer_step},
             is_inside && (tile.is_sliced || first_line_ == 0) ? tile.count : 0,
             &maps_[tile.last_map],
             is_inside ? tile.bytes + (tile.count > 0 ? side_bytes() : 0) : 0};
+  }
+
+  static CUTLASS_EXT_DEVICE bool is_phased(const StageLayout& stage) {
+    return Config::kArithmetic == Arithmetic::kFloat32 && stage.is_phased;
   }
 
   // Along K, in the map's elements.
@@ -92,12 +97,18 @@ class Producer {
   template <Major kMajor, class Body>
   CUTLASS_EXT_DEVICE void take_stage(const StageLayout& stage, Loads& loads, Body body) const {
     const arch::BoxCoord& at = loads.at;
+    if (is_phased(stage)) {
+#pragma unroll 1
+      for (int phase = 0; phase < loads.boxes; ++phase)
+        body(phase * stage.box_bytes(), &maps_[phase], at);
+    } else {
 #pragma unroll
-    for (int box = 0; box < (kMajor == Major::kDepth ? kBoxesAlongDepth : kMaxBoxes); ++box) {
-      if (box >= loads.boxes) break;
-      const bool is_last = kMajor == Major::kDepth || box + 1 == loads.boxes;
-      body(box * stage.box_bytes(), is_last ? loads.last_map : &maps_[kFullBoxMap],
-           {at.x + box * stage.line_elements, at.y, at.inner, at.outer});
+      for (int box = 0; box < (kMajor == Major::kDepth ? kBoxesAlongDepth : kMaxBoxes); ++box) {
+        if (box >= loads.boxes) break;
+        const bool is_last = kMajor == Major::kDepth || box + 1 == loads.boxes;
+        body(box * stage.box_bytes(), is_last ? loads.last_map : &maps_[kFullBoxMap],
+             {at.x + box * stage.line_elements, at.y, at.inner, at.outer});
+      }
     }
     skip<kMajor>(stage, loads, 1);
   }

@@ -1,32 +1,18 @@
 // The warps that split each stage of a float32 `b` into bfloat16 planes.
 #pragma once
 
+#include "cutlass_ext/gemm/hopper/float_stage.cuh"
 #include "cutlass_ext/gemm/hopper/pipeline.cuh"
 #include "cutlass_ext/transform/split_float32.cuh"
 #include "cutlass_ext/visit.cuh"
 
 namespace cutlass_ext::hopper {
 
-template <Major kMajor>
-CUTLASS_EXT_DEVICE const float* float_at(const char* stage, int row, int k) {
-  const int line = kMajor == Major::kDepth ? row : row / kFloatsPerLine * kFloatsPerLine + k;
-  const int position = kMajor == Major::kDepth ? k : row % kFloatsPerLine;
-  return reinterpret_cast<const float*>(
-      stage + swizzle<kLineBytes>(line * kLineBytes + position * static_cast<int>(sizeof(float))));
-}
-
-// Two neighbours in K.
-template <Major kMajor>
-CUTLASS_EXT_DEVICE float2 load_pair(const char* stage, int row, int k) {
-  if constexpr (kMajor == Major::kDepth)
-    return *reinterpret_cast<const float2*>(float_at<kMajor>(stage, row, k));
-  return {*float_at<kMajor>(stage, row, k), *float_at<kMajor>(stage, row, k + 1)};
-}
-
 // Each thread takes two neighbouring columns by four of K at a time. Columns past the result's edge
 // hold anything, and become zeros so that they cannot look like an infinity.
 template <class Config, Major kMajor>
 CUTLASS_EXT_DEVICE void split_stage(const char* stage, char* planes, int columns) {
+  using Floats = SwizzledFloats<kMajor>;
   constexpr int kThreads = Config::kSplitterWarps * kWarpSize;
   constexpr int kPairs = Config::kTileN / 2;
   const int thread = arch::unhoistable(static_cast<int>(threadIdx.x % kThreads));
@@ -39,11 +25,11 @@ CUTLASS_EXT_DEVICE void split_stage(const char* stage, char* planes, int columns
     if constexpr (kMajor == Major::kDepth) {
 #pragma unroll
       for (int i = 0; i < 2; ++i)
-        values[i] = *reinterpret_cast<const Quad<float>*>(float_at<kMajor>(stage, column + i, k));
+        values[i] = *reinterpret_cast<const Quad<float>*>(Floats::at(stage, column + i, k));
     } else {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const auto pair = *reinterpret_cast<const float2*>(float_at<kMajor>(stage, column, k + i));
+        const auto pair = *reinterpret_cast<const float2*>(Floats::at(stage, column, k + i));
         values[0].values[i] = pair.x;
         values[1].values[i] = pair.y;
       }

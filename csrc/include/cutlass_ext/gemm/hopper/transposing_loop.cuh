@@ -1,8 +1,8 @@
 // The loop over K for a TF32 `a` that is not contiguous along K.
 #pragma once
 
+#include "cutlass_ext/gemm/hopper/float_stage.cuh"
 #include "cutlass_ext/gemm/hopper/main_loop.cuh"
-#include "cutlass_ext/gemm/hopper/splitter.cuh"
 
 namespace cutlass_ext::hopper {
 
@@ -18,8 +18,8 @@ CUTLASS_EXT_DEVICE void transposing_loop(float (&sums)[Config::kTileN / 2], Pipe
     uint32_t a[4][4];
 #pragma unroll
     for (int i = 0; i < 16; ++i) {
-      const float* corner = float_at<Major::kRows>(pipeline.stage(), row + i % 2 * 8,
-                                                   arch::lane_index() % 4 + i / 2 % 2 * 4);
+      const float* corner = SwizzledFloats<Major::kRows>::at(
+          pipeline.stage(), row + i % 2 * 8, arch::lane_index() % 4 + i / 2 % 2 * 4);
       a[i / 4][i % 4] = __float_as_uint(corner[i / 4 * 8 * kFloatsPerLine]);
     }
     arch::pin(a);

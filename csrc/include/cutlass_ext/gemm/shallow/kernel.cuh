@@ -65,6 +65,18 @@ CUTLASS_EXT_DEVICE void float32_step(Fragment<float, kColumns>& total, const Rea
   }
 }
 
+template <int kColumns>
+CUTLASS_EXT_DEVICE void float32_loop(WarpTile<float, kFragmentRows, kColumns>& tile,
+                                     const Reader<uint32_t>& a, const Reader<uint32_t>& b,
+                                     int depth) {
+  int k = 0;
+#pragma unroll 1
+  for (; depth - k > kFmaDepth; k += kStepDepth) float32_step(tile.slabs[0], a, b, k, depth);
+  if (k >= depth) return;
+  multiply_by_lanes<arch::MmaTf32>(tile, a.words<kFragmentRows>(0, k, depth),
+                                   b.words<kColumns>(0, k, depth), min(depth - k, kLanesPerRow));
+}
+
 template <class Config>
 __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
     gemm_kernel(const __grid_constant__ Params params) {
@@ -77,17 +89,17 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
   const int item = static_cast<int>(blockIdx.x) * kWarps + warp;
   const EpilogueParams& terms = params.epilogue;
   if (item >= params.scheduler.items()) return;
-  const Origin origin = Origin::of(params.scheduler.coord(item), kFragmentRows, kColumns);
+  const Origin origin = Origin::of(params.scheduler.coord(item), kFragmentRows, params.column_step);
   const Reader<Bits> a(params.a, origin.batch, origin.row, terms.m);
   const Reader<Bits> b(params.b, origin.batch, origin.column, terms.n);
   WarpTile<float, kFragmentRows, kColumns> tile;
   prefetch_terms(terms, origin, kFragmentRows, kColumns);
   arch::await_previous_kernel();
+  if constexpr (Config::kArithmetic == Arithmetic::kFloat32) {
+    float32_loop(tile, a, b, params.k);
+  } else {
 #pragma unroll 1
-  for (int k = 0; k < params.k; k += kStepDepth) {
-    if constexpr (Config::kArithmetic == Arithmetic::kFloat32) {
-      float32_step(tile.slabs[0], a, b, k, params.k);
-    } else {
+    for (int k = 0; k < params.k; k += kStepDepth) {
       mma_step<Config::kArithmetic>(tile, a.template words<kFragmentRows>(0, k, params.k),
                                     b.template words<kColumns>(0, k, params.k), params.a.dtype,
                                     params.b.dtype);

@@ -10,6 +10,8 @@ inline constexpr int kWarps = 4;
 inline constexpr int kThreads = kWarps * kWarpSize;
 inline constexpr int kBlocksPerSm = 4;
 inline constexpr int kStepDepth = 16;
+inline constexpr int kFmaDepth =
+    8;  // Up to this much of a float32 step costs less than splitting it.
 inline constexpr int kMaxDepth = 128;
 
 // A warp finds its elements by 32-bit offsets from the corner of its tile.
@@ -19,6 +21,7 @@ struct Params {
   TensorView a;  // [m, k]
   TensorView b;  // [n, k]
   int k = 0;
+  int column_step = 0;  // From one tile to the next.
   TileScheduler scheduler;
   EpilogueParams epilogue;
 };
