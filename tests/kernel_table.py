@@ -79,8 +79,12 @@ def plans_of(kernel, plans):
     return own
 
 
-def reads_a_in_place(plan):
-    return not plan["transposed"] and "a" not in plan["repack"]
+def phased_plans(kernel, plans):
+    """Those that copy as little as the kernel can: only a splitting one reads `b` in place."""
+    copies = set() if "_splitting_" in kernel else {"b"}
+    return plans_of(
+        kernel, [plan for plan in plans if not plan["transposed"] and set(plan["repack"]) == copies]
+    )
 
 
 def gated_plans(kernel, tensors):

@@ -83,6 +83,8 @@ def scenarios_of(family):
         "light_few_rows": replace(light, shape=(5, 208, 2100), every_variant=True),
         "light_many_tiles": replace(light, shape=(*MANY_TILES, 1100)),
         "shallow_rc": replace(plain, shape=(*MANY_TILES, 24)),
+        "whole_steps_rc": replace(plain, shape=(*MANY_TILES, 32)),
+        "whole_steps_cr": replace(plain, shape=(*MANY_TILES, 48), layout="cr"),
         "shallow_cr": replace(plain, shape=(*MANY_TILES, 21), layout="cr"),
         "few_columns": replace(unaligned, shape=(301, 3, 9001), layout="cc"),
         "dot": replace(fused, shape=(1, 1, 70001)),
@@ -208,4 +210,4 @@ def test_the_scenarios_reach_every_kind_of_plan():
     reached = variants(prepared(scenarios_of("bf16")["rc"])[1])
     assert any(plan["transposed"] for plan in reached)
     assert any(plan["splits"] > 1 for plan in reached)
-    assert any(max(plan["cluster"]) > 1 for plan in reached)
+    assert {max(plan["cluster"][:2]) for plan in reached} == {1, 2, 4}

@@ -1,4 +1,4 @@
-"""A misaligned float32 `a`, which the Hopper kernel reads in place."""
+"""Misaligned float32 operands, which the Hopper kernel reads in place."""
 
 import functools
 import itertools
@@ -9,7 +9,7 @@ import torch
 
 import cutlass_ext
 from calls import random_call
-from kernel_table import PHASING_KERNELS, needs_hopper, plans_of, reads_a_in_place, variants
+from kernel_table import PHASING_KERNELS, needs_hopper, phased_plans, variants
 from operands import GUARD_ELEMENTS, KINDS
 
 pytestmark = [pytest.mark.cuda, needs_hopper]
@@ -24,27 +24,29 @@ def misaligned_call(shape, order, pitch, start, batches=()):
         return length // 4 * 4 + 4 + pitch, 1, GUARD_ELEMENTS + start
 
     call = random_call(
-        KINDS["f32"], "cuda", shape, layout=order + "c", placement=placement, batches=(batches, ())
+        KINDS["f32"], "cuda", shape, layout=order * 2, placement=placement, batches=(batches, ())
     )
-    call.a[..., 2, 5], call.a[..., -1, -1] = math.inf, math.nan
+    call.a[..., 2, 1], call.a[..., -1, -1] = math.inf, math.nan
     return call
 
 
 def plans_in_place(kernel, call):
-    return plans_of(kernel, filter(reads_a_in_place, call.plans(call.new_out())))
+    return phased_plans(kernel, call.plans(call.new_out()))
 
 
 @pytest.mark.parametrize("kernel", PHASING_KERNELS)
 @pytest.mark.parametrize("order", "rc")
 @pytest.mark.parametrize(("pitch", "start"), MISALIGNMENTS)
 def test_each_misalignment(kernel, order, pitch, start):
-    call = misaligned_call((262 + start, 40, 96 + pitch), order, pitch, start)
+    call = misaligned_call((262 + start, 41, 96 + pitch), order, pitch, start)
     call.check_into(plan=plans_in_place(kernel, call)[0])
 
 
 @pytest.mark.parametrize("kernel", PHASING_KERNELS)
 @pytest.mark.parametrize("order", "rc")
-@pytest.mark.parametrize("shape", [(4, 9, 32), (5, 300, 33), (384, 264, 1101)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(4, 4, 4), (130, 70, 19), (5, 301, 33), (384, 264, 1101)], ids=str
+)
 def test_each_variant(kernel, order, shape):
     call = misaligned_call(shape, order, 1, 2)
     for plan in variants(plans_in_place(kernel, call)):
@@ -70,4 +72,4 @@ def test_a_large_operand_of_a_narrow_product_is_not_copied(order):
     call = misaligned_call((9001, 48, 3001), order, 1, 0)
     plan = cutlass_ext.explain(call.a, call.b)
     assert plan["kernel"] in PHASING_KERNELS
-    assert reads_a_in_place(plan)
+    assert "a" not in plan["repack"]

@@ -32,8 +32,8 @@ from kernel_table import (
     kinds_of,
     light_terms_of,
     needs_hopper,
+    phased_plans,
     plans_of,
-    reads_a_in_place,
 )
 from operands import KINDS, moved
 from quantized_layers import INPUT_DTYPES, SCHEMES, layer_kind_of, random_layer
@@ -117,8 +117,8 @@ def test_unaligned_plain_with_each_store(kernel):
 @pytest.mark.parametrize("kernel", PHASING_KERNELS)
 @pytest.mark.parametrize("layout", ["rc", "cr"])
 def test_misaligned_float32_in_place(kernel, layout):
-    call = Staged(KINDS["f32"], (131, 16, 67), layout=layout)
-    call.check(plans_of(kernel, filter(reads_a_in_place, call.plans))[0])
+    call = Staged(KINDS["f32"], (131, 17, 67), layout=layout)
+    call.check(phased_plans(kernel, call.plans)[0])
 
 
 @pytest.mark.parametrize("kernel", [name for name in KERNELS if "_splitting_" in name])

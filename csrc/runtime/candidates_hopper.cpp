@@ -12,11 +12,13 @@ using hopper::ClusterShape;
 
 constexpr int kMaxPanels = 8;
 constexpr int kNarrowestOverlappingTile = 96;
+constexpr int kMostSplitRounds = 4;
+constexpr double kWorthwhileShare = 0.9;  // Of the time of a plan with fewer rounds.
 
-// Four blocks that share an operand leave too many multiprocessors over, unless they share both.
-constexpr ClusterShape kClusters[] = {{1, 1, 1}, {2, 1, 1}, {1, 2, 1}, {2, 2, 1}, {1, 1, 2},
-                                      {1, 1, 3}, {1, 1, 4}, {1, 1, 6}, {1, 1, 8}, {2, 1, 2},
-                                      {1, 2, 2}, {2, 1, 4}, {1, 2, 4}};
+// Eight blocks that share operands were never faster than four.
+constexpr ClusterShape kClusters[] = {{1, 1, 1}, {2, 1, 1}, {1, 2, 1}, {2, 2, 1}, {4, 1, 1},
+                                      {1, 4, 1}, {1, 1, 2}, {1, 1, 3}, {1, 1, 4}, {1, 1, 6},
+                                      {1, 1, 8}, {2, 1, 2}, {1, 2, 2}, {2, 1, 4}, {1, 2, 4}};
 
 bool can_store_by_tma(const Problem& problem) {
   if (problem.widens_a())
@@ -45,11 +47,14 @@ bool can_widen(const Problem& problem, const Plan& plan) {
   return !plan.is_shallow(problem) && (!problem.groups || groups.is_aligned(Major::kRows));
 }
 
-// Every phase needs a line, and all the matrices of a batch must be misaligned alike.
-bool can_phase(const Problem& problem, const Plan& plan) {
-  return plan.shape().splits_float32() && plan.a.repack == Repack::kMisaligned &&
-         !plan.is_shallow(problem) && problem.m >= hopper::kPhases &&
-         (problem.a.outer_stride | problem.a.inner_stride) % hopper::kPhases == 0;
+// Drops the copy of a misaligned float32 operand, if each phase has a line and all the matrices of
+// a batch are misaligned alike.
+bool read_in_phases(const Operand& operand, OperandPlan& plan) {
+  if (plan.repack != Repack::kMisaligned || operand.line_count(plan.major) < hopper::kPhases ||
+      (operand.view.outer_stride | operand.view.inner_stride) % hopper::kPhases != 0)
+    return false;
+  plan = {.major = plan.major, .is_phased = true};
+  return true;
 }
 
 }  // namespace
@@ -57,13 +62,11 @@ bool can_phase(const Problem& problem, const Plan& plan) {
 void Enumerator::add_hopper() {
   if (!plan_operands() || (shape().is_gated() && !can_gate(problem_, plan_))) return;
   if (shape().is_widening() && !can_widen(problem_, plan_)) return;
-  plan_.b_stage = hopper::StageLayout::of_b(shape(), plan_.b.major);
-
   if (shape().reads_planes()) plan_.repair_flag_bytes = RepairFlags::bytes_for(problem_);
   add_hopper_stores();
-  if (!can_phase(problem_, plan_)) return;
-  plan_.a = {.major = plan_.a.major, .is_phased = true};
-  add_hopper_stores();
+  if (!shape().splits_float32()) return;
+  if (read_in_phases(problem_.operand_a(), plan_.a)) add_hopper_stores();
+  if (read_in_phases(problem_.operand_b(), plan_.b)) add_hopper_stores();
 }
 
 void Enumerator::add_hopper_stores() {
@@ -81,12 +84,15 @@ void Enumerator::add_hopper_stores() {
 }
 
 void Enumerator::add_hopper_clusters() {
+  using hopper::StageLayout;
+  plan_.b_stage = plan_.b.is_phased ? StageLayout::phased(plan_.b.major, shape().tile_n)
+                                    : StageLayout::of_b(shape(), plan_.b.major);
   for (const ClusterShape& cluster : kClusters) {
     if (shape().is_widening() && cluster.tiles() > 1) continue;
     cover(cluster);
     plan_.a_stage = plan_.a.is_phased
-                        ? hopper::StageLayout::phased(plan_.a.major, shape().tile_m)
-                        : hopper::StageLayout::of_a(shape(), plan_.a.major, problem_, cluster.n);
+                        ? StageLayout::phased(plan_.a.major, shape().tile_m)
+                        : StageLayout::of_a(shape(), plan_.a.major, problem_, cluster.n);
     if (problem_.m <= (cluster.m - 1) * shape().tile_m ||
         problem_.n <= (cluster.n - 1) * shape().tile_n || !plan_.a_stage.divides_among(cluster.n) ||
         !plan_.b_stage.divides_among(cluster.m) ||
@@ -131,9 +137,19 @@ void Enumerator::add_hopper_splits() {
   // Every row's sum must have the same number of pieces.
   if (shape().is_gated() && tiles > wave) return;
   if (problem_.relu_mask) return;  // The reduction kernel writes no masks.
-  const int most = std::min(wave / tail, plan_.grid.k_blocks / (2 * parts));
+  const int limit = plan_.grid.k_blocks / (2 * parts);
+  const int most = std::min(wave / tail, limit);
   if (most > 1) add(tiles - tail, most);
   if (most > 3) add(tiles - tail, most / 2);
+  if (parts > 1 || plan_.cluster.blocks() > 2) return;
+  // Several rounds of shorter items can fill the waves better.
+  double best_share = 1.0 / std::max(most, 1);
+  for (int rounds = 2; rounds <= kMostSplitRounds; ++rounds) {
+    const int splits = rounds * wave / tail;
+    if (splits > limit || rounds > kWorthwhileShare * best_share * splits) continue;
+    best_share = 1.0 * rounds / splits;
+    add(tiles - tail, splits);
+  }
 }
 
 // Within one wave the order only decides which operand neighbouring clusters share. That should
@@ -149,8 +165,7 @@ void Enumerator::add_one_wave_orders() {
 // Room for a whole tile of results lets the stores drain during the next tile, but costs stages.
 void Enumerator::add_hopper_buffers() {
   const int result_bytes = size_of(problem_.out.dtype);
-  const int clusters = plan_.blocks / plan_.cluster.blocks();
-  const int64_t rounds = ceil_div(plan_.items(), clusters);
+  const int64_t rounds = ceil_div(plan_.items(), plan_.clusters());
   const int pieces = plan_.order.whole_tiles > 0 ? 1 : plan_.pieces_of_k();
   const int useful_stages = static_cast<int>(
       std::clamp<int64_t>(rounds * ceil_div(plan_.grid.k_blocks, pieces), 2, hopper::kMaxStages));

@@ -16,7 +16,8 @@ constexpr double kCrowdedClusterUs = 0.188;  // Clusters of half-size blocks do 
 constexpr double kUsPerBlock = 0.0034;
 constexpr double kBridgedUs = 1.69;
 constexpr double kBridgedShare = 0.204;  // Of the time for memory.
-constexpr double kClearUsPerStage = 0.22;
+constexpr double kClearUs = 0.3;
+constexpr double kClearUsPerStage = 0.08;
 
 // For each stage.
 constexpr double kStageCycles = 237;
@@ -27,6 +28,7 @@ constexpr double kLineCycles = 0.0886;
 constexpr double kSplitCycles = 515;
 constexpr double kPhasedCycles = 100;
 constexpr double kSplitterCyclesPerColumn = 9.95;
+constexpr double kPhasedSplitterCost = 0.2;
 constexpr double kSplitterTensorCost = 1.59;
 constexpr double kSoloSplitterTensorCost = 3.19;
 constexpr double kSplitterStartUsPerColumn = 0.00128;
@@ -42,6 +44,7 @@ constexpr double kGatedStoreBytesPerCycle = 23.8;
 
 // What a multiprocessor takes in a cycle. Loads that neighbouring blocks repeat are coalesced.
 constexpr double kSquareMulticastBytes = 87.9;
+constexpr double kWideMulticastBytes = 95;
 constexpr double kMulticastBytes = 76;
 constexpr double kCoalescedBytes = 122;
 constexpr double kLoneBytes = 43.9;
@@ -132,7 +135,9 @@ Traffic traffic_of(const Operand& operand, const OperandPlan& copy, const Sharin
   const double coalesced_rate = in_cluster ? kCoalescedBytesInCluster : kCoalescedBytes;
   const double lone_rate = in_cluster ? kLoneBytesInCluster : kLoneBytes;
   const double own_rate = sharing.among_neighbours ? coalesced_rate : lone_rate;
-  const double multicast_rate = plan.cluster.tiles() > 2 ? kSquareMulticastBytes : kMulticastBytes;
+  const double multicast_rate = sharing.receivers > 2      ? kWideMulticastBytes
+                                : plan.cluster.tiles() > 2 ? kSquareMulticastBytes
+                                                           : kMulticastBytes;
   const double reread_cost = sharing.among_neighbours ? kCoalescedRereadCost : kLoneRereadCost;
   const double bytes =
       row_bytes * operand.rows * plan.grid.k_blocks * static_cast<double>(problem.batches());
@@ -208,17 +213,17 @@ class Estimate {
         4 * plan_.blocks > 3 * device_.sms)
       us += kCrowdedClusterUs;
     if (plan_.cluster.tiles() > 2) us += kSquareClusterUs;
-    if (plan_.is_shallow(problem_)) us += kClearUsPerStage * plan_.shared.stages;
+    if (plan_.clears_stages(problem_)) us += kClearUs + kClearUsPerStage * plan_.shared.stages;
     return us;
   }
 
   // Blocks whose loads set their pace fall out of step over several waves, and then miss each
   // other's lines once a wave's operands are larger than their half of L2.
-  bool drifts(double rounds) const {
+  bool drifts() const {
     constexpr int kNarrowestSteadyTile = 192;
     const double wave_bytes = 2 * std::sqrt(1.0 * plan_.blocks * shape_.tile_m * shape_.tile_n) *
                               plan_.grid.k_blocks * kLineBytes;
-    return rounds > 2 && !shape_.promotes() &&
+    return plan_.whole_rounds() > 2 && !shape_.promotes() &&
            shape_.tile_m * shape_.tile_n < 2 * kWarpgroupRows * kNarrowestSteadyTile &&
            plan_.grid.rows > 1 && plan_.grid.columns > 1 &&
            wave_bytes > static_cast<double>(device_.l2_bytes) / 2;
@@ -226,15 +231,11 @@ class Estimate {
 
   // The busiest block's work, up to its last epilogue.
   double busy_cycles() const {
-    const double whole_rounds =
-        ceil_div(plan_.order.whole_tiles, plan_.blocks / plan_.cluster.blocks());
-    const double split_rounds = plan_.split_tiles() > 0 ? 1 : 0;
-    const int piece = ceil_div(plan_.grid.k_blocks, plan_.pieces_of_k());
-    const double stages = whole_rounds * plan_.grid.k_blocks + split_rounds * piece;
-    const double loops = stages * stage_cycles(stages) *
-                         (drifts(whole_rounds) ? 1 + kDriftCost : 1) *
+    const auto stages = static_cast<double>(plan_.busiest_k_blocks());
+    const double loops = stages * stage_cycles(stages) * (drifts() ? 1 + kDriftCost : 1) *
                          (may_crowd() ? 1 + kRepackCrowdingCost : 1);
-    const double finishes = (whole_rounds + split_rounds - 1) * finish_cycles(false);
+    const double finishes =
+        earlier_finishes(plan_, [&](bool is_partial) { return finish_cycles(is_partial); });
     if (shape_.schedule == Schedule::kPingpong) return slowest(loops, finishes);
     if (plan_.staggers()) return loops + finishes * kStaggeredEpilogueShare;
     return loops + finishes * (blocks_side_by_side() > 1 ? kSideBySideEpilogueShare : 1);
@@ -252,12 +253,13 @@ class Estimate {
                           (!shape_.is_splitting()               ? 1
                            : shape_.schedule == Schedule::kSolo ? kSoloSplitterTensorCost
                                                                 : kSplitterTensorCost);
-    const double promotion =
-        kPromotionCycles + kPromotionCyclesPerColumn * shape_.tile_n +
-        (shape_.splits_float32() ? kSplitCycles : 0) + (plan_.a.is_phased ? kPhasedCycles : 0) +
-        (shape_.is_splitting()
-             ? kSplitterCyclesPerColumn * shape_.tile_n / shape_.consumer_warpgroups()
-             : 0);
+    const double splitter = kSplitterCyclesPerColumn * shape_.tile_n /
+                            shape_.consumer_warpgroups() *
+                            (plan_.b.is_phased ? 1 + kPhasedSplitterCost : 1);
+    const double promotion = kPromotionCycles + kPromotionCyclesPerColumn * shape_.tile_n +
+                             (shape_.splits_float32() ? kSplitCycles : 0) +
+                             (plan_.a.is_phased ? kPhasedCycles : 0) +
+                             (shape_.is_splitting() ? splitter : 0);
     const double gated = slab_cycles() + kGatedCycles;
     const double one_warp = shape_.promotes()   ? slab_cycles() + promotion
                             : shape_.is_gated() ? gated

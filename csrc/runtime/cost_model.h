@@ -50,6 +50,14 @@ inline int blocks_side_by_side(const Plan& plan, const Device& device) {
   return wave_load(plan, device) > 1 ? 2 : 1;
 }
 
+// The epilogues of a Hopper plan's busiest block before its last one, given `cycles(is_partial)`.
+template <class Cycles>
+double earlier_finishes(const Plan& plan, Cycles cycles) {
+  const double partial = static_cast<double>(std::max<int64_t>(plan.split_rounds() - 1, 0));
+  const double whole = static_cast<double>(plan.whole_rounds() + plan.split_rounds() - 1) - partial;
+  return whole * cycles(false) + (partial > 0 ? partial * cycles(true) : 0);
+}
+
 // Whether some rows of the result begin inside a sector.
 inline bool splits_sectors(const Problem& problem) {
   return problem.out.row_stride * size_of(problem.out.dtype) % kSectorBytes != 0;

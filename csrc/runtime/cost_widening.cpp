@@ -92,19 +92,17 @@ double widening_pass_us(int64_t copy_bytes, const Device& device) {
 }
 
 double hopper_widening_us(const Problem& problem, const Plan& plan, const Device& device) {
-  const double whole_rounds = ceil_div(plan.order.whole_tiles, plan.blocks / plan.cluster.blocks());
-  const double split_rounds = plan.split_tiles() > 0 ? 1 : 0;
-  const double stages = whole_rounds * plan.grid.k_blocks +
-                        split_rounds * ceil_div(plan.grid.k_blocks, plan.pieces_of_k());
+  const auto stages = static_cast<double>(plan.busiest_k_blocks());
+  const auto finish = [&](bool is_partial) { return finish_cycles(problem, plan, is_partial); };
   const double busy = stages * plan.b_stage.boxes * box_cycles(problem, plan, device, stages) +
-                      (whole_rounds + split_rounds - 1) * finish_cycles(problem, plan, false);
+                      earlier_finishes(plan, finish);
   double launch =
       kWideningLaunchUs + kWideningUsPerBlock * plan.blocks + exchange_us(problem, plan);
   if (!plan.starts_early(device.sms)) launch += kWideningLateUs;
   return launch +
          slowest(busy * crowding(plan, device) / kCyclesPerUs,
                  kWideningMemoryCost * memory_us(problem, plan, device)) +
-         finish_cycles(problem, plan, plan.order.splits > 1) / kCyclesPerUs;
+         finish(plan.order.splits > 1) / kCyclesPerUs;
 }
 
 double streaming_kernel_us(const Problem& problem, const Plan& plan, const Device& device) {

@@ -47,13 +47,13 @@ class OperandEncoder {
     operand_.outer_step = tensor_.view.outer_stride != 0 ? 1 : 0;
     operand_.dtype = tensor_.view.dtype;
     choose_caching(device);
-    if (operand_.stage.is_phased) map_phases();
 
     const bool along_depth = operand_.stage.major == Major::kDepth;
     const int full_depth = along_depth ? operand_.stage.line_elements : operand_.stage.lines;
     const bool is_planes = !is_a_ && plan_.shape().reads_planes();
     const int depth = along_depth ? in_chunks(problem_.k) : problem_.k;
     operand_.depth = is_planes ? full_depth : std::min(depth, full_depth);
+    if (operand_.stage.is_phased) map_phases();
     const int rows = is_a_ ? problem_.m : problem_.n;
     const int step = is_a_ ? tile_rows_ : plan_.column_step();
     operand_.edge_row = rows < tile_rows_ ? 0 : round_up(rows - tile_rows_ + 1, step);
@@ -104,6 +104,7 @@ class OperandEncoder {
     const auto address = reinterpret_cast<uintptr_t>(tensor_.view.data);
     operand_.phases = {static_cast<int>(address % kChunkBytes) / element_bytes(),
                        static_cast<int>(tensor_.view.row_stride % kPhases)};
+    operand_.depth = hopper::kFloatsPerLine;  // TMA fills what lies past K with zeros.
     const int line_bytes = operand_.stage.line_bytes;
     for (int phase = 0; phase < kPhases; ++phase) {
       const int lead = operand_.phases.lead(phase);
@@ -179,7 +180,8 @@ void encode(const Launch& launch, const MappedTensor& a, const MappedTensor& b,
   params.stores_by_tma = plan.store == Store::kTma;
   params.column_step = plan.column_step();
   params.finishes_lightly = plan.finishes_lightly(epilogue);
-  params.is_shallow = plan.is_shallow(problem);
+  params.clears_stages = plan.clears_stages(problem);
+  params.last_step = std::min((problem.k - 1) / plan.step_depth(), hopper::kStageSteps - 1);
   params.admission_lead =
       plan.bridges_gap(queue.device().sms)
           ? 1 + static_cast<int>(kAdmissionLeadUs * queue.device().memory_bytes_per_us /

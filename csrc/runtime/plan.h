@@ -78,7 +78,23 @@ struct Plan {
   int pieces_of_k() const { return order.splits * order.parts; }
   int64_t items() const { return order.whole_tiles + split_tiles() * order.splits; }
 
+  // The Hopper kernel's busiest block takes this many whole tiles, and then parts of split ones.
+  int64_t clusters() const { return blocks / cluster.blocks(); }
+  int64_t whole_rounds() const { return ceil_div(int64_t{order.whole_tiles}, clusters()); }
+  int64_t split_rounds() const { return ceil_div(split_tiles() * order.splits, clusters()); }
+  int64_t busiest_k_blocks() const {
+    return whole_rounds() * grid.k_blocks + split_rounds() * ceil_div(grid.k_blocks, pieces_of_k());
+  }
+
   bool is_shallow(const Problem& problem) const { return problem.k < shape().tile_k(); }
+
+  int step_depth() const { return shape().tile_k() / hopper::kStageSteps; }
+
+  // Where K is less than a stage. The Hopper kernel's usual loop can discard whole steps instead.
+  bool clears_stages(const Problem& problem) const {
+    return is_shallow(problem) && (shape().promotes() || shape().transposes_a_in_registers() ||
+                                   problem.k % step_depth() != 0);
+  }
 
   bool finishes_lightly(const EpilogueParams& epilogue) const {
     return epilogue.is_light && store != Store::kPanels;

@@ -6,7 +6,7 @@
 
 namespace cutlass_ext::hopper {
 
-// The grid is (cluster.m x cluster.n, cluster.k, clusters), and cluster.m is 1 or 2.
+// The grid is (cluster.m x cluster.n, cluster.k, clusters), and cluster.m is 1, 2 or 4.
 struct BlockPlace {
   int m;
   int n;
@@ -16,7 +16,7 @@ struct BlockPlace {
 
   CUTLASS_EXT_DEVICE explicit BlockPlace(const ClusterShape& cluster)
       : m(static_cast<int>(blockIdx.x) & (cluster.m - 1)),
-        n(static_cast<int>(blockIdx.x) >> (cluster.m - 1)) {}
+        n(static_cast<int>(blockIdx.x) >> (cluster.m >> 1)) {}
 
   // This block's tile among those of the cluster.
   CUTLASS_EXT_DEVICE int tile_rank(const ClusterShape& cluster) const { return m + n * cluster.m; }

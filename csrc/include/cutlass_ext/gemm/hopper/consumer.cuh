@@ -29,7 +29,7 @@ class Consumer {
   CUTLASS_EXT_DEVICE void run(Pipeline pipeline) {
     bool owns_item = !kPingpong || warp_ < 4;
     wait_for_start<Config>(params_);
-    if (!Config::kIsWidening && params_.is_shallow) clear_unloaded_depth();
+    if (!Config::kIsWidening && params_.clears_stages) clear_unloaded_depth();
     for (int item = place_.first_item; item < params_.scheduler.items(); item += place_.item_step) {
       const Work work = params_.scheduler.work(item, place_.k);
       owns_item ? compute(pipeline, work, handover_of(item, work)) : pipeline.skip(work.k_blocks);
@@ -96,20 +96,25 @@ class Consumer {
     finish_pieces(sums, exchange, tile, work.partial_slot);
   }
 
-  // The tensor cores read all of a stage's K, so what no box covers must be zeros.
+  // What no box covers of a stage's K must be zeros, unless the loop can discard it.
   CUTLASS_EXT_DEVICE void clear_unloaded_depth() const {
+    const int first = static_cast<int>(threadIdx.x) * kChunkBytes;
+    // Along K, all of a thread's chunks hold the same part of it.
+    const int own_k = swizzle<kLineBytes>(first) % kLineBytes / Config::kElementBytes;
 #pragma unroll 1
     for (const OperandParams& operand : params_.operands) {
-      const StageLayout& layout = operand.stage;
+      const int depth = operand.depth;
+      if (depth >= Config::kTileK) continue;
+      const bool along_depth = operand.stage.major == Major::kDepth;
+      const int bytes = operand.stage.bytes();
+      char* stage = shared_ + operand.stage_offset;
 #pragma unroll 1
-      for (int offset = static_cast<int>(threadIdx.x) * kChunkBytes; offset < layout.bytes();
-           offset += kConsumerThreads * kChunkBytes) {
-        const int k = layout.major == Major::kDepth ? offset % kLineBytes / Config::kElementBytes
-                                                    : offset / kLineBytes % layout.lines;
-        char* chunk = shared_ + operand.stage_offset + swizzle<kLineBytes>(offset);
-#pragma unroll 1
-        for (int stage = 0; k >= operand.depth && stage < params_.shared.stages; ++stage) {
-          *reinterpret_cast<uint4*>(chunk + stage * params_.shared.stage_bytes) = {};
+      for (int left = params_.shared.stages; left > 0;
+           --left, stage += params_.shared.stage_bytes) {
+#pragma unroll 4
+        for (int offset = first; offset < bytes; offset += kConsumerThreads * kChunkBytes) {
+          const int k = along_depth ? own_k : (offset / kLineBytes) & (Config::kTileK - 1);
+          if (k >= depth) *reinterpret_cast<uint4*>(stage + offset) = {};
         }
       }
     }
@@ -121,8 +126,7 @@ class Consumer {
                                    const Work& work, Handover handover) const {
     static_assert(!Config::kPromotes || (kSlabs == 1 && !kPingpong));
     const auto& [a, b] = params_.operands;
-    const StageOffsets offsets{first_row_, b.stage_offset, b.stage.major,
-                               params_.epilogue.m - tile.row};
+    const StageOffsets offsets{first_row_, b.stage_offset, params_.epilogue.m - tile.row};
     if constexpr (Config::kIsGated) {
       gated_loop<Config>(sums[0], pipeline, params_, tile, first_row_, work, place_.k, handover);
     } else if constexpr (Config::kIsWidening) {
@@ -132,7 +136,7 @@ class Consumer {
       });
     } else if constexpr (Config::kArithmetic == Arithmetic::kFloat32) {
       visit_floats<Config::kTileM>(a, [&](auto floats) {
-        float32_loop<Config>(sums[0], pipeline, floats, offsets, work.k_blocks, handover.turns);
+        float32_loop<Config>(sums[0], pipeline, floats, b, offsets, work.k_blocks, handover.turns);
       });
     } else {
       if constexpr (Config::kTransposesA) {
@@ -143,7 +147,8 @@ class Consumer {
         if constexpr (Config::kPromotes) {
           fp8_loop<Config, Form>(sums[0], pipeline, offsets, work.k_blocks);
         } else {
-          accumulating_loop<Config, Form>(sums, pipeline, offsets, work.k_blocks, handover);
+          accumulating_loop<Config, Form>(sums, pipeline, offsets, work.k_blocks, params_.last_step,
+                                          handover);
         }
       });
     }

@@ -47,8 +47,8 @@ struct SplitOperand {
 // Splitting turns an infinity into NaN and can overflow early, which leaves a sum that is not
 // finite. The warp then redoes the stage with FMA. Returns the factor that the sums still need.
 template <class Floats, int kCount>
-CUTLASS_EXT_DEVICE float repair_stage(float (&sums)[kCount], Floats floats, const char* stage,
-                                      StageOffsets offsets) {
+CUTLASS_EXT_DEVICE float repair_stage(float (&sums)[kCount], Floats floats, const OperandParams& b,
+                                      const char* stage, StageOffsets offsets) {
   const int row = own_row(offsets.first_row);
   float zeros[4] = {};
 #pragma unroll
@@ -59,17 +59,15 @@ CUTLASS_EXT_DEVICE float repair_stage(float (&sums)[kCount], Floats floats, cons
 
 #pragma unroll
   for (float& sum : sums) sum = 0;
-  visit_either<Major::kDepth, Major::kRows>(offsets.b_major == Major::kDepth, [&](auto major) {
+  visit_floats<2 * kCount>(b, [&](auto b_floats) {
 #pragma unroll 1
     for (int k = 0; k < kFloatsPerLine; ++k) {
-      const float a[] = {*floats.at(stage, row, k), *floats.at(stage, row + 8, k)};
+      const float a[] = {*floats.at(stage, row, k), *floats.at(stage, row, k, 8)};
       const int column = arch::unhoistable(lane_column());
 #pragma unroll
       for (int i = 0; i < kCount; ++i)
-        sums[i] =
-            fmaf(a[i / 2 % 2],
-                 *SwizzledFloats<major.value>::at(stage + offsets.b, column + i / 4 * 8 + i % 2, k),
-                 sums[i]);
+        sums[i] = fmaf(a[i / 2 % 2], *b_floats.at(stage + offsets.b, column + i % 2, k, i / 4 * 8),
+                       sums[i]);
     }
   });
   __syncwarp();
@@ -81,8 +79,8 @@ CUTLASS_EXT_DEVICE float repair_stage(float (&sums)[kCount], Floats floats, cons
 // to stay that way.
 template <class Config, class Floats>
 CUTLASS_EXT_DEVICE void float32_loop(float (&total)[Config::kTileN / 2], Pipeline& pipeline,
-                                     Floats floats, StageOffsets offsets, int k_blocks,
-                                     Turns turns) {
+                                     Floats floats, const OperandParams& b, StageOffsets offsets,
+                                     int k_blocks, Turns turns) {
   constexpr bool kAlternates = Config::kWarpgroupsPerTile > 1;
 #pragma unroll
   for (float& sum : total) sum = 0;
@@ -101,7 +99,7 @@ CUTLASS_EXT_DEVICE void float32_loop(float (&total)[Config::kTileN / 2], Pipelin
     arch::pin(sums);
     float factor = 1;
     if constexpr (Config::kIsSplitting)
-      factor = repair_stage(sums, floats, pipeline.stage(), offsets);
+      factor = repair_stage(sums, floats, b, pipeline.stage(), offsets);
     pipeline.release(pipeline.index());
 #pragma unroll
     for (int i = 0; i < Config::kTileN / 2; ++i) total[i] += factor * sums[i];

@@ -14,6 +14,7 @@ inline constexpr int kMaxConsumerWarps = 12;
 inline constexpr int kBarrierBytes =
     (2 * kMaxStages + kPlaneSlots + kMaxConsumerWarps) * static_cast<int>(sizeof(uint64_t));
 inline constexpr int kSwizzleLines = 8;
+inline constexpr int kStageSteps = 4;  // Instructions along a line of K.
 
 inline constexpr int kFloatBytes = sizeof(float);
 inline constexpr int kFloatsPerLine = kLineBytes / kFloatBytes;
@@ -93,7 +94,9 @@ struct StageLayout {
   }
 
   // Blocks that share the operand each load an equal number of whole swizzle groups.
-  bool divides_among(int sharers) const { return lines % (kSwizzleLines * sharers) == 0; }
+  bool divides_among(int sharers) const {
+    return sharers == 1 || lines % (kSwizzleLines * sharers) == 0;
+  }
 };
 
 constexpr int plane_slot_bytes(int tile_n) {

@@ -16,7 +16,6 @@ using Sums = typename Config::Sum[Config::kTileM / Config::kWarpgroupsPerTile / 
 struct StageOffsets {
   int first_row;  // Of `a`, within the tile.
   int b;
-  Major b_major = Major::kDepth;
   int rows = 0;  // That are left of the result at the tile's first row.
 };
 
@@ -29,20 +28,21 @@ CUTLASS_EXT_DEVICE int own_row(int first_row) {
 template <Major kMajor>
 inline constexpr int kStepBytes = kMajor == Major::kDepth ? 32 : 16 * kLineBytes;
 
-// Starts sums (+)= a[slabs x 64, tile_k] @ b[tile_k, tile_n] on one stage.
+// Starts sums += a[slabs x 64, tile_k] @ b[tile_k, tile_n] on one stage. The steps run backwards,
+// and those from `fresh_step` on replace the sums, so the steps past a short K may hold anything.
 template <class Form, class Sum, int kSlabs, int kCount>
 CUTLASS_EXT_DEVICE void multiply_stage(Sum (&sums)[kSlabs][kCount], const char* stage,
-                                       StageOffsets offsets, bool accumulate) {
+                                       StageOffsets offsets, int fresh_step) {
   constexpr int kSlabBytes = kWarpgroupRows * kLineBytes;
   const arch::MatrixDescriptor a(stage + offsets.first_row * kLineBytes, kSlabBytes);
   const arch::MatrixDescriptor b(stage + offsets.b, kSlabBytes);
   arch::wgmma_fence();
 #pragma unroll
-  for (int step = 0; step < 4; ++step) {
+  for (int step = kStageSteps - 1; step >= 0; --step) {
 #pragma unroll
     for (int slab = 0; slab < kSlabs; ++slab) {
       arch::wgmma<Form>(sums[slab], a.at(slab * kSlabBytes + step * kStepBytes<Form::kMajorA>),
-                        b.at(step * kStepBytes<Form::kMajorB>), accumulate || step > 0);
+                        b.at(step * kStepBytes<Form::kMajorB>), step < fresh_step);
     }
   }
   arch::wgmma_commit();
@@ -51,14 +51,16 @@ CUTLASS_EXT_DEVICE void multiply_stage(Sum (&sums)[kSlabs][kCount], const char* 
 // Sums inside the tensor cores, with one stage in flight while the next is awaited.
 template <class Config, class Form>
 CUTLASS_EXT_DEVICE void accumulating_loop(Sums<Config>& sums, Pipeline& pipeline,
-                                          StageOffsets offsets, int k_blocks, Handover handover) {
+                                          StageOffsets offsets, int k_blocks, int fresh_step,
+                                          Handover handover) {
   int previous = 0;
   int block = 0;
 #pragma unroll 1
   do {
     handover.before(block);
     pipeline.wait_until_full();
-    multiply_stage<Form>(sums, pipeline.stage(), offsets, block > 0);
+    multiply_stage<Form>(sums, pipeline.stage(), offsets, fresh_step);
+    fresh_step = kStageSteps;
     arch::wgmma_wait<1>();
     if (block > 0) pipeline.release(previous);
     previous = pipeline.index();

@@ -63,7 +63,8 @@ struct Params {
   int column_step = 0;  // From one tile to the next.
   bool stores_by_tma = false;
   bool finishes_lightly = false;
-  bool is_shallow = false;  // K is less than a stage.
+  bool clears_stages = false;
+  int last_step = 0;  // Of a stage, that holds any of K.
   // The next kernel is admitted this many stages before the last load, or at once if it is 0.
   int admission_lead = 0;
   // Of two warpgroups that share a tile, the second takes this many last stages after the first.

@@ -4,15 +4,13 @@
 #include "cutlass_ext/gemm/hopper/float_stage.cuh"
 #include "cutlass_ext/gemm/hopper/pipeline.cuh"
 #include "cutlass_ext/transform/split_float32.cuh"
-#include "cutlass_ext/visit.cuh"
 
 namespace cutlass_ext::hopper {
 
 // Each thread takes two neighbouring columns by four of K at a time. Columns past the result's edge
 // hold anything, and become zeros so that they cannot look like an infinity.
-template <class Config, Major kMajor>
-CUTLASS_EXT_DEVICE void split_stage(const char* stage, char* planes, int columns) {
-  using Floats = SwizzledFloats<kMajor>;
+template <class Config, class Floats>
+CUTLASS_EXT_DEVICE void split_stage(Floats floats, const char* stage, char* planes, int columns) {
   constexpr int kThreads = Config::kSplitterWarps * kWarpSize;
   constexpr int kPairs = Config::kTileN / 2;
   const int thread = arch::unhoistable(static_cast<int>(threadIdx.x % kThreads));
@@ -22,18 +20,7 @@ CUTLASS_EXT_DEVICE void split_stage(const char* stage, char* planes, int columns
     const int column = static_cast<int>(unit % kPairs * 2);
     const int k = static_cast<int>(unit / kPairs * 4);
     Quad<float> values[2];
-    if constexpr (kMajor == Major::kDepth) {
-#pragma unroll
-      for (int i = 0; i < 2; ++i)
-        values[i] = *reinterpret_cast<const Quad<float>*>(Floats::at(stage, column + i, k));
-    } else {
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const auto pair = *reinterpret_cast<const float2*>(Floats::at(stage, column, k + i));
-        values[0].values[i] = pair.x;
-        values[1].values[i] = pair.y;
-      }
-    }
+    floats.read(values, stage, column, k);
     const uint32_t inside =
         (column < columns ? 0xFFFFU : 0) | (column + 1 < columns ? 0xFFFF0000U : 0);
     const int corner =
@@ -58,17 +45,17 @@ template <class Config>
 CUTLASS_EXT_DEVICE void run_splitter(const Params& params, const BlockPlace& place,
                                      Pipeline pipeline) {
   const OperandParams& b = params.operands[1];
-  if (params.is_shallow) wait_until_cleared<Config>();
+  if (params.clears_stages) wait_until_cleared<Config>();
   for (int item = place.first_item; item < params.scheduler.items(); item += place.item_step) {
     const Work work = params.scheduler.work(item, place.k);
     const int columns = params.epilogue.n - place.origin<Config>(params, work).column;
-    visit_either<Major::kDepth, Major::kRows>(b.stage.major == Major::kDepth, [&](auto major) {
+    visit_floats<Config::kTileN>(b, [&](auto floats) {
 #pragma unroll 1
       for (int block = 0; block < work.k_blocks; ++block, pipeline.advance()) {
         pipeline.wait_until_full();
         pipeline.acquire_planes();
-        split_stage<Config, major.value>(pipeline.stage() + b.stage_offset,
-                                         pipeline.planes(kPlaneSlotBytes<Config>), columns);
+        split_stage<Config>(floats, pipeline.stage() + b.stage_offset,
+                            pipeline.planes(kPlaneSlotBytes<Config>), columns);
         pipeline.publish_planes();
       }
     });
