@@ -13,9 +13,10 @@ from operands import place
 
 @pytest.mark.cuda
 @pytest.mark.parametrize("placement", ["padded", "unaligned"])
+@pytest.mark.parametrize("row_bytes", [32, 96, 1100])
 @pytest.mark.parametrize("kernel", BINARY_KERNELS)
-def test_each_binary_kernel(kernel, placement):
-    a, b = (torch.randint(256, (rows, 1100), dtype=torch.uint8) for rows in (270, 263))
+def test_each_binary_kernel(kernel, placement, row_bytes):
+    a, b = (torch.randint(256, (rows, row_bytes), dtype=torch.uint8) for rows in (270, 263))
     expected = cutlass_ext.gemm_binary(a, b, op="and")
     run = functools.partial(
         torch.ops.cutlass_ext._binary_with_plan, *(place(x.cuda(), "r", placement) for x in (a, b))

@@ -85,6 +85,8 @@ def scenarios_of(family):
         "shallow_rc": replace(plain, shape=(*MANY_TILES, 24)),
         "whole_steps_rc": replace(plain, shape=(*MANY_TILES, 32)),
         "whole_steps_cr": replace(plain, shape=(*MANY_TILES, 48), layout="cr"),
+        "one_step": replace(plain, shape=(549, 600, 32 // kind.a.itemsize), layout="rr"),
+        "three_steps": replace(plain, shape=(549, 600, 96 // kind.a.itemsize), layout="cc"),
         "shallow_cr": replace(plain, shape=(*MANY_TILES, 21), layout="cr"),
         "few_columns": replace(unaligned, shape=(301, 3, 9001), layout="cc"),
         "dot": replace(fused, shape=(1, 1, 70001)),

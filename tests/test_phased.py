@@ -10,7 +10,7 @@ import torch
 import cutlass_ext
 from calls import random_call
 from kernel_table import PHASING_KERNELS, needs_hopper, phased_plans, variants
-from operands import GUARD_ELEMENTS, KINDS
+from operands import GUARD_ELEMENTS, KINDS, LAYOUTS
 
 pytestmark = [pytest.mark.cuda, needs_hopper]
 
@@ -58,6 +58,16 @@ def test_each_variant(kernel, order, shape):
 def test_batches_that_are_misaligned_alike(kernel, order):
     call = misaligned_call((132, 24, 68), order, 3, 1, (2, 3))
     call.check_into(plan=plans_in_place(kernel, call)[0])
+
+
+@pytest.mark.parametrize("shape", [(300, 200, 1), (300, 1, 500), (1, 200, 500)], ids=str)
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_lines_of_one_element(shape, layout):
+    call = random_call(KINDS["f32"], "cuda", shape, layout=layout, placement="unaligned")
+    for plan in call.choice_and_cheapest_plans(
+        call.new_out(), key=lambda plan: (plan["kernel"], plan["transposed"], *plan["repack"])
+    ):
+        call.check_into(plan=plan)
 
 
 @pytest.mark.parametrize("order", "rc")

@@ -11,7 +11,7 @@ constexpr double kLaunchUs = 0.558;
 constexpr double kLateStartUs = 0.135;
 
 constexpr double kGatedLaunchUs = 0.707;
-constexpr double kSquareClusterUs = 0.344;
+constexpr double kClusterOfFourUs = 0.344;
 constexpr double kCrowdedClusterUs = 0.188;  // Clusters of half-size blocks do not spread evenly.
 constexpr double kUsPerBlock = 0.0034;
 constexpr double kBridgedUs = 1.69;
@@ -212,7 +212,7 @@ class Estimate {
     if (blocks_side_by_side() == 1 && plan_.blocks_per_sm > 1 && plan_.cluster.blocks() > 1 &&
         4 * plan_.blocks > 3 * device_.sms)
       us += kCrowdedClusterUs;
-    if (plan_.cluster.tiles() > 2) us += kSquareClusterUs;
+    if (plan_.cluster.tiles() > 2) us += kClusterOfFourUs;
     if (plan_.clears_stages(problem_)) us += kClearUs + kClearUsPerStage * plan_.shared.stages;
     return us;
   }

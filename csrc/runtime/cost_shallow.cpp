@@ -34,7 +34,7 @@ double instructions_per_row(const Problem& problem, Arithmetic arithmetic) {
   const int rest = problem.k % shallow::kStepDepth;
   if (rest == 0 || rest > shallow::kFmaDepth) return steps * split;
   return (steps - 1) * split + kShallowLoadInstructionsPerRow / 2 +
-         kShallowFmaInstructionsPerRow * std::min(rest, shallow::kFmaDepth / 2);
+         kShallowFmaInstructionsPerRow * std::min(rest, kLanesPerRow);
 }
 
 double finish_instructions(const Problem& problem, const Plan& plan) {

@@ -109,7 +109,8 @@ class OperandEncoder {
     for (int phase = 0; phase < kPhases; ++phase) {
       const int lead = operand_.phases.lead(phase);
       MappedTensor lines = tensor_;
-      lines.view = tensor_.view.starting_at({}, phase, -lead);
+      lines.view.column_stride = 1;  // A line of one element has a stride of 0.
+      lines.view = lines.view.starting_at({}, phase, -lead);
       lines.view.row_stride *= kPhases;
       lines.rows = ceil_div(tensor_.rows - phase, kPhases);
       lines.columns += lead;
@@ -181,7 +182,7 @@ void encode(const Launch& launch, const MappedTensor& a, const MappedTensor& b,
   params.column_step = plan.column_step();
   params.finishes_lightly = plan.finishes_lightly(epilogue);
   params.clears_stages = plan.clears_stages(problem);
-  params.last_step = std::min((problem.k - 1) / plan.step_depth(), hopper::kStageSteps - 1);
+  params.last_step = std::min((problem.k - 1) / plan.step_depth(), hopper::kLineSteps - 1);
   params.admission_lead =
       plan.bridges_gap(queue.device().sms)
           ? 1 + static_cast<int>(kAdmissionLeadUs * queue.device().memory_bytes_per_us /

@@ -88,7 +88,7 @@ struct Plan {
 
   bool is_shallow(const Problem& problem) const { return problem.k < shape().tile_k(); }
 
-  int step_depth() const { return shape().tile_k() / hopper::kStageSteps; }
+  int step_depth() const { return shape().tile_k() / hopper::kLineSteps; }
 
   // Where K is less than a stage. The Hopper kernel's usual loop can discard whole steps instead.
   bool clears_stages(const Problem& problem) const {

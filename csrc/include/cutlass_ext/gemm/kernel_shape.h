@@ -42,6 +42,7 @@ inline constexpr int kWarpgroupThreads = 4 * kWarpSize;
 inline constexpr int kWarpgroupRows = 64;
 inline constexpr int kProducerWarps = 2;
 inline constexpr int kFragmentRows = 16;
+inline constexpr int kLanesPerRow = 4;    // Of a fragment.
 inline constexpr int kFloat32Planes = 3;  // bfloat16 numbers that add up to one float32.
 
 // The longest K at which no sum of int8 products overflows int32.

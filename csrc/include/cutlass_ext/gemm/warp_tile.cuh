@@ -10,7 +10,6 @@
 namespace cutlass_ext {
 
 inline constexpr int kMmaStepBytes = 32;
-inline constexpr int kLanesPerRow = 4;
 
 template <class Sum, int kRows, int kColumns>
 struct WarpTile {

@@ -6,7 +6,8 @@
 
 namespace cutlass_ext::hopper {
 
-// The grid is (cluster.m x cluster.n, cluster.k, clusters), and cluster.m is 1, 2 or 4.
+// The grid is (cluster.m x cluster.n, cluster.k, clusters), and cluster.m is 1, 2 or 4,
+// so that half of it is its logarithm.
 struct BlockPlace {
   int m;
   int n;

@@ -20,7 +20,7 @@ class Consumer {
         place_(place),
         shared_(shared),
         warp_(warp),
-        first_row_(Config::kWarpgroupsPerTile > 1 ? warp / 4 * kSlabs * kWarpgroupRows : 0),
+        first_row_(Config::kWarpgroupsPerTile > 1 ? warp / 4 * kWarpgroupRows : 0),
         warp_row_(first_row_ + warp % 4 * kFragmentRows),
         writer_(shared + params.shared.ring_bytes +
                     warp * params.shared.panels * params.shared.panel_bytes,

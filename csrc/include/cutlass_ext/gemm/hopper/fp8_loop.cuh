@@ -22,7 +22,7 @@ CUTLASS_EXT_DEVICE void fp8_loop(float (&total)[Config::kTileN / 2], Pipeline& p
       float sums[1][kWidth / 2];
       multiply_stage<Form>(sums, pipeline.stage(),
                            {offsets.first_row, offsets.b + part * kWidth * kLineBytes},
-                           kStageSteps - 1);
+                           kLineSteps - 1);
       arch::wgmma_wait<0>();
       arch::pin(sums);
       if (part == kParts - 1) pipeline.release(pipeline.index());

@@ -28,7 +28,7 @@ class GatedSlab {
     const char* own = a_ + offset(lane % 8 + lane / 16 * 8, 2 * warp + lane / 8 % 2);
     const char* own_mask = mask_ + warp / 2 * ReluMask::kBlockBytes + (lane % 4 * 8 + lane / 4) * 2;
 #pragma unroll
-    for (int step = 0; step < kBoxSteps; ++step) {
+    for (int step = 0; step < kLineSteps; ++step) {
       uint32_t(&values)[4] = words[step];
       arch::load_matrices<true>(own + step * kStepBytes<Major::kRows>, values[0], values[1],
                                 values[2], values[3]);
@@ -49,7 +49,7 @@ class GatedSlab {
     uint16_t* destination = view.at<uint16_t>({}, row + 8 * chunk, k + line);
     const char* own_mask = mask_ + chunk / 4 * ReluMask::kBlockBytes + line / 2 % 4 * kChunkBytes;
 #pragma unroll
-    for (int step = 0; step < kBoxSteps; ++step, destination += 16 * view.column_stride) {
+    for (int step = 0; step < kLineSteps; ++step, destination += 16 * view.column_stride) {
       const auto values = *reinterpret_cast<const uint4*>(a_ + offset(line, chunk) +
                                                           step * kStepBytes<Major::kRows>);
       const auto bits = *reinterpret_cast<const uint4*>(own_mask + step * ReluMask::kSlabBytes);
@@ -101,7 +101,7 @@ CUTLASS_EXT_DEVICE void gated_loop(float (&sums)[Config::kTileN / 2], Pipeline& 
     slab().read(a);
     if (!sums_rows) return;
 #pragma unroll
-    for (int i = 0; i < 4 * kBoxSteps; ++i) row_sums[i % 2] += Slab::sum_of(a[i / 4][i % 4]);
+    for (int i = 0; i < 4 * kLineSteps; ++i) row_sums[i % 2] += Slab::sum_of(a[i / 4][i % 4]);
   };
   const auto store_in_turn = [&](int block) {
     if (block != next_store) return;

@@ -14,7 +14,7 @@ inline constexpr int kMaxConsumerWarps = 12;
 inline constexpr int kBarrierBytes =
     (2 * kMaxStages + kPlaneSlots + kMaxConsumerWarps) * static_cast<int>(sizeof(uint64_t));
 inline constexpr int kSwizzleLines = 8;
-inline constexpr int kStageSteps = 4;  // Instructions along a line of K.
+inline constexpr int kLineSteps = 4;  // The instructions that take one line of K.
 
 inline constexpr int kFloatBytes = sizeof(float);
 inline constexpr int kFloatsPerLine = kLineBytes / kFloatBytes;

@@ -38,7 +38,7 @@ CUTLASS_EXT_DEVICE void multiply_stage(Sum (&sums)[kSlabs][kCount], const char* 
   const arch::MatrixDescriptor b(stage + offsets.b, kSlabBytes);
   arch::wgmma_fence();
 #pragma unroll
-  for (int step = kStageSteps - 1; step >= 0; --step) {
+  for (int step = kLineSteps - 1; step >= 0; --step) {
 #pragma unroll
     for (int slab = 0; slab < kSlabs; ++slab) {
       arch::wgmma<Form>(sums[slab], a.at(slab * kSlabBytes + step * kStepBytes<Form::kMajorA>),
@@ -60,7 +60,7 @@ CUTLASS_EXT_DEVICE void accumulating_loop(Sums<Config>& sums, Pipeline& pipeline
     handover.before(block);
     pipeline.wait_until_full();
     multiply_stage<Form>(sums, pipeline.stage(), offsets, fresh_step);
-    fresh_step = kStageSteps;
+    fresh_step = kLineSteps;
     arch::wgmma_wait<1>();
     if (block > 0) pipeline.release(previous);
     previous = pipeline.index();

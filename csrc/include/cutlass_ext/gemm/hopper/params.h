@@ -19,7 +19,7 @@ inline constexpr uint64_t kEvictFirst = 0x12F0000000000000;
 inline constexpr int kFullBoxMap = 0;
 inline constexpr int kWholeTileMap = 1;
 inline constexpr int kEdgeTileMap = 2;
-inline constexpr int kOperandMaps = kPhases;
+inline constexpr int kOperandMaps = std::max(kEdgeTileMap + 1, kPhases);
 
 // The boxes that bring a tile's rows of an operand into a stage. The stage's other rows keep
 // whatever they held, which only reaches results that nobody stores.

@@ -6,8 +6,7 @@
 namespace cutlass_ext::hopper {
 
 // A thread's share of 64 rows of `a` by 64 of K, the depth of one box of `b`.
-inline constexpr int kBoxSteps = 4;
-using RegisterBox = uint32_t[kBoxSteps][4];
+using RegisterBox = uint32_t[kLineSteps][4];
 
 // `prepare(a, block, box)` waits for its stage, and fills one set of registers while the tensor
 // cores read the other. `issued(block)` follows the start of each box's instructions.
@@ -15,7 +14,7 @@ template <class Config, class Form, class Prepare, class Issued>
 CUTLASS_EXT_DEVICE void register_loop(float (&sums)[Config::kTileN / 2], Pipeline& pipeline,
                                       int b_offset, int k_blocks, Handover handover,
                                       Prepare prepare, Issued issued) {
-  constexpr int kBoxes = Config::kTileK / (16 * kBoxSteps);
+  constexpr int kBoxes = Config::kTileK / (16 * kLineSteps);
   static_assert(kBoxes <= 2);
   int previous = 0;
   int block = 0;
@@ -30,7 +29,7 @@ CUTLASS_EXT_DEVICE void register_loop(float (&sums)[Config::kTileN / 2], Pipelin
     const arch::MatrixDescriptor b(pipeline.stage() + b_offset, kWarpgroupRows * kLineBytes);
     arch::wgmma_fence();
 #pragma unroll
-    for (int step = 0; step < kBoxSteps; ++step)
+    for (int step = 0; step < kLineSteps; ++step)
       arch::wgmma<Form>(sums, a[step],
                         b.at(box * Config::kTileN * kLineBytes + step * kStepBytes<Form::kMajorB>),
                         block > 0 || box > 0 || step > 0);

@@ -15,9 +15,9 @@ CUTLASS_EXT_DEVICE void transposing_loop(float (&sums)[Config::kTileN / 2], Pipe
 #pragma unroll 1
   for (int block = 0; block < k_blocks; ++block, pipeline.advance()) {
     pipeline.wait_until_full();
-    uint32_t a[4][4];
+    uint32_t a[kLineSteps][4];
 #pragma unroll
-    for (int i = 0; i < 16; ++i) {
+    for (int i = 0; i < 4 * kLineSteps; ++i) {
       const float* corner = SwizzledFloats<Major::kRows>::at(
           pipeline.stage(), row + i % 2 * 8, arch::lane_index() % 4 + i / 2 % 2 * 4);
       a[i / 4][i % 4] = __float_as_uint(corner[i / 4 * 8 * kFloatsPerLine]);
@@ -26,7 +26,7 @@ CUTLASS_EXT_DEVICE void transposing_loop(float (&sums)[Config::kTileN / 2], Pipe
     const arch::MatrixDescriptor b(pipeline.stage() + offsets.b, kWarpgroupRows * kLineBytes);
     arch::wgmma_fence();
 #pragma unroll
-    for (int step = 0; step < 4; ++step)
+    for (int step = 0; step < kLineSteps; ++step)
       arch::wgmma<Tf32Form>(sums, a[step], b.at(step * kStepBytes<Major::kDepth>),
                             block > 0 || step > 0);
     arch::wgmma_commit();

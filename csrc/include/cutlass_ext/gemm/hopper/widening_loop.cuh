@@ -19,7 +19,7 @@ class NarrowBox {
  public:
   CUTLASS_EXT_DEVICE void read(const char* stage, int groups_offset, int row, int box) {
     constexpr int kRowBytes = 4 * Config::kTileK / Widen::kPerWord;
-    constexpr int kChunks = 4 * kBoxSteps / Widen::kPerWord;
+    constexpr int kChunks = 4 * kLineSteps / Widen::kPerWord;
     const int own = swizzle<kRowBytes>(row * kRowBytes) +
                     (Widen::kHasGroups ? 0 : arch::lane_index() / 2 % 2 * 4);
 #pragma unroll
@@ -44,7 +44,7 @@ class NarrowBox {
   CUTLASS_EXT_DEVICE void widen(RegisterBox& a) const {
     const int pair = arch::lane_index() % (Widen::kPerWord / 2);
 #pragma unroll
-    for (int i = 0; i < 4 * kBoxSteps; ++i)
+    for (int i = 0; i < 4 * kLineSteps; ++i)
       a[i / 4][i % 4] = Widen(groups_[i % 2])(words_[i / 4][i % 4], pair);
   }
 
@@ -58,7 +58,7 @@ template <class Config, class Widen>
 CUTLASS_EXT_DEVICE void widening_loop(float (&sums)[Config::kTileN / 2], Pipeline& pipeline,
                                       const SideParams& params, int first_row, int k_blocks,
                                       Handover handover) {
-  constexpr bool kReadsAhead = Config::kTileK > 16 * kBoxSteps;
+  constexpr bool kReadsAhead = Config::kTileK > 16 * kLineSteps;
   const int row = own_row(first_row);
   NarrowBox<Config, Widen> weights;
   const auto read = [&](const Pipeline& from, int box) {

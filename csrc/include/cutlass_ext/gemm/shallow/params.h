@@ -10,8 +10,8 @@ inline constexpr int kWarps = 4;
 inline constexpr int kThreads = kWarps * kWarpSize;
 inline constexpr int kBlocksPerSm = 4;
 inline constexpr int kStepDepth = 16;
-inline constexpr int kFmaDepth =
-    8;  // Up to this much of a float32 step costs less than splitting it.
+// Up to this much of a float32 step costs less by FMA than by splitting.
+inline constexpr int kFmaDepth = 8;
 inline constexpr int kMaxDepth = 128;
 
 // A warp finds its elements by 32-bit offsets from the corner of its tile.
