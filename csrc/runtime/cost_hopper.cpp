@@ -7,90 +7,90 @@ namespace cutlass_ext::runtime {
 namespace {
 
 // Once a launch. A start is late if the blocks find no room beside the previous kernel's.
-constexpr double kLaunchUs = 0.558;
-constexpr double kLateStartUs = 0.135;
+constexpr double kLaunchUs = 0.47;
+constexpr double kLateStartUs = 0.228;
 
-constexpr double kGatedLaunchUs = 0.707;
-constexpr double kClusterOfFourUs = 0.344;
-constexpr double kCrowdedClusterUs = 0.188;  // Clusters of half-size blocks do not spread evenly.
-constexpr double kUsPerBlock = 0.0034;
-constexpr double kBridgedUs = 1.69;
-constexpr double kBridgedShare = 0.204;  // Of the time for memory.
-constexpr double kClearUs = 0.3;
-constexpr double kClearUsPerStage = 0.08;
+constexpr double kGatedLaunchUs = 0.73;
+constexpr double kClusterOfFourUs = 0.305;
+constexpr double kCrowdedClusterUs = 0.109;  // Clusters of half-size blocks do not spread evenly.
+constexpr double kUsPerBlock = 0.0037;
+constexpr double kBridgedUs = 1.74;
+constexpr double kBridgedShare = 0.166;  // Of the time for memory.
+constexpr double kClearUs = 0.406;
+constexpr double kClearUsPerStage = 0.0882;
 
 // For each stage.
 constexpr double kStageCycles = 237;
-constexpr double kLoadLatencyCycles = 1710;
-constexpr double kMulticastLatencyCycles = 316;
-constexpr double kHotLineCycles = 5.35;
-constexpr double kLineCycles = 0.0886;
-constexpr double kSplitCycles = 515;
-constexpr double kPhasedCycles = 100;
-constexpr double kSplitterCyclesPerColumn = 9.95;
-constexpr double kPhasedSplitterCost = 0.2;
-constexpr double kSplitterTensorCost = 1.59;
-constexpr double kSoloSplitterTensorCost = 3.19;
-constexpr double kSplitterStartUsPerColumn = 0.00128;
-constexpr double kPromotionCycles = 209;
-constexpr double kPromotionCyclesPerColumn = 0.453;
-constexpr double kTransposingCycles = 416;
-constexpr double kTensorCost = 1.05;
-constexpr double kGatedCycles = 168;
-constexpr double kGatedCyclesPerSlab = 248;
-constexpr double kGatedMulticastCycles = 32.6;
-constexpr double kGatedTensorCost = 0.513;
-constexpr double kGatedStoreBytesPerCycle = 23.8;
+constexpr double kLoadLatencyCycles = 1720;
+constexpr double kMulticastLatencyCycles = 292;
+constexpr double kHotLineCycles = 5.23;
+constexpr double kLineCycles = 0.0726;
+constexpr double kSplitCycles = 506;
+constexpr double kPhasedCycles = 75;
+constexpr double kSplitterCyclesPerColumn = 10.4;
+constexpr double kPhasedSplitterCost = 0.249;
+constexpr double kSplitterTensorCost = 1.53;
+constexpr double kSoloSplitterTensorCost = 3.3;
+constexpr double kSplitterStartUsPerColumn = 0.00184;
+constexpr double kPromotionCycles = 216;
+constexpr double kPromotionCyclesPerColumn = 0.377;
+constexpr double kTransposingCycles = 408;
+constexpr double kTensorCost = 1.07;
+constexpr double kGatedCycles = 182;
+constexpr double kGatedCyclesPerSlab = 236;
+constexpr double kGatedMulticastCycles = 29.9;
+constexpr double kGatedTensorCost = 0.533;
+constexpr double kGatedStoreBytesPerCycle = 22.5;
 
 // What a multiprocessor takes in a cycle. Loads that neighbouring blocks repeat are coalesced.
-constexpr double kSquareMulticastBytes = 87.9;
-constexpr double kWideMulticastBytes = 95;
-constexpr double kMulticastBytes = 76;
-constexpr double kCoalescedBytes = 122;
-constexpr double kLoneBytes = 43.9;
-constexpr double kCoalescedBytesInCluster = 83.3;
-constexpr double kLoneBytesInCluster = 46;
+constexpr double kSquareMulticastBytes = 97.3;
+constexpr double kWideMulticastBytes = 286;
+constexpr double kMulticastBytes = 85.9;
+constexpr double kCoalescedBytes = 120;
+constexpr double kLoneBytes = 48;
+constexpr double kCoalescedBytesInCluster = 87.2;
+constexpr double kLoneBytesInCluster = 47.4;
 // What L2 gives each multiprocessor in a cycle, when all of them load.
-constexpr double kL2Bytes = 52.5;
-constexpr double kL2BytesInCluster = 67.7;
+constexpr double kL2Bytes = 58.6;
+constexpr double kL2BytesInCluster = 75.4;
 
 // Surcharges, as shares. Pairs that share rows of `a` take in their loads more slowly.
-constexpr double kSharedRowsCost = 0.109;
+constexpr double kSharedRowsCost = 0.167;
 
 // Half-size blocks that start beside a repacking kernel can end up in pairs, with room to spare.
-constexpr double kRepackCrowdingCost = 0.586;
+constexpr double kRepackCrowdingCost = 0.592;
 
-constexpr double kStraddlingCost = 0.257;
-constexpr double kStraddlingTileCost = 0.196;
+constexpr double kStraddlingCost = 0.31;
+constexpr double kStraddlingTileCost = 0.261;
 constexpr double kDriftCost = 0.12;
-constexpr double kCoalescedRereadCost = 1.46;
-constexpr double kLoneRereadCost = 0.518;
+constexpr double kCoalescedRereadCost = 1.54;
+constexpr double kLoneRereadCost = 0.556;
 
-constexpr double kNarrowStoreCost = 0.031;
-constexpr double kCrowdedStoreCost = 0.137;
-constexpr double kNarrowLoadCost = 0.00207;  // For small stages.
-constexpr double kIdleMemoryCost = 0.0805;
-constexpr double kLateMemoryCost = 0.0853;
-constexpr double kPairedEpilogueCost = 0.207;
+constexpr double kNarrowStoreCost = 0.0227;
+constexpr double kCrowdedStoreCost = 0.115;
+constexpr double kNarrowLoadCost = 0.00184;  // For small stages.
+constexpr double kIdleMemoryCost = 0.072;
+constexpr double kLateMemoryCost = 0.0693;
+constexpr double kPairedEpilogueCost = 0.152;
 
 // A warp's epilogue.
-constexpr double kTileCycles = 1040;
-constexpr double kLightCyclesPerByte = 2.54;
-constexpr double kStreamCycles = 1420;
-constexpr double kStreamCyclesPerByte = 0.594;
-constexpr double kStreamCyclesPerColumn = 2.37;
-constexpr double kAffineCyclesPerColumn = 5.97;
-constexpr double kPieceCycles = 805;
-constexpr double kFullCyclesPerColumn = 1.78;
-constexpr double kTermCycles = 303;
-constexpr double kSmoothActivationCyclesPerColumn = 4.65;
-constexpr double kDrainCyclesPerColumn = 6.83;
-constexpr double kScatterCyclesPerColumn = 4.25;
-constexpr double kPartialCyclesPerColumn = 14.6;
-constexpr double kUnbufferedBytesPerCycle = 14.4;
-constexpr double kSideBySideEpilogueShare = 0.75;
-constexpr double kStaggeredEpilogueShare = 0.787;
-constexpr double kLastStaggeredEpilogueShare = 0.878;
+constexpr double kTileCycles = 1200;
+constexpr double kLightCyclesPerByte = 2.52;
+constexpr double kStreamCycles = 1320;
+constexpr double kStreamCyclesPerByte = 0.674;
+constexpr double kStreamCyclesPerColumn = 2.54;
+constexpr double kAffineCyclesPerColumn = 7.07;
+constexpr double kPieceCycles = 905;
+constexpr double kFullCyclesPerColumn = 1.66;
+constexpr double kTermCycles = 282;
+constexpr double kSmoothActivationCyclesPerColumn = 3.89;
+constexpr double kDrainCyclesPerColumn = 6.92;
+constexpr double kScatterCyclesPerColumn = 4.43;
+constexpr double kPartialCyclesPerColumn = 11.2;
+constexpr double kUnbufferedBytesPerCycle = 16.9;
+constexpr double kSideBySideEpilogueShare = 0.746;
+constexpr double kStaggeredEpilogueShare = 0.756;
+constexpr double kLastStaggeredEpilogueShare = 0.86;
 
 // Under a power limit time is energy, here in cycles of one multiprocessor.
 constexpr double kTensorEnergy = 0.095;

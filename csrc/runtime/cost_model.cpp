@@ -8,33 +8,33 @@ namespace {
 // The time of a byte, against one at the data sheet's bandwidth. L2 absorbs part of the writes.
 constexpr double kReadCost = 0.94;
 constexpr double kWriteCost = 0.84;
-constexpr double kCachedCopyShare = 0.129;  // Of L2.
+constexpr double kCachedCopyShare = 0.155;  // Of L2.
 
 // The same for each byte of a copy.
-constexpr double kRealignCost = 1.68;
-constexpr double kTransposeCost = 2.38;
-constexpr double kSplitCost = 0.828;  // A factor on those two.
-constexpr double kRepackLaunchUs = 2;
+constexpr double kRealignCost = 1.78;
+constexpr double kTransposeCost = 2.42;
+constexpr double kSplitCost = 0.676;  // A factor on those two.
+constexpr double kRepackLaunchUs = 1.89;
 
-constexpr double kReductionLaunchUs = 1.67;
-constexpr double kReductionUsPerDoubling = 0.448;  // Of the number of splits.
-constexpr double kReductionBytesPerUs = 2.21e6;
+constexpr double kReductionLaunchUs = 1.97;
+constexpr double kReductionUsPerDoubling = 0.387;  // Of the number of splits.
+constexpr double kReductionBytesPerUs = 2.42e6;
 
-constexpr double kExchangeUs = 0.262;
-constexpr double kExchangeUsPerPart = 0.0431;
-constexpr double kExchangeBytesPerUs = 18400;
+constexpr double kExchangeUs = 0.337;
+constexpr double kExchangeUsPerPart = 0.0395;
+constexpr double kExchangeBytesPerUs = 18800;
 
-constexpr double kRepairLaunchUs = 1.66;
+constexpr double kRepairLaunchUs = 2.4;
 
 constexpr double kRowSumsLaunchUs = 1.4;
-constexpr double kGatedWriteCost = 0.28;
+constexpr double kGatedWriteCost = 0.252;
 constexpr double kGatePassLaunchUs = 3;
 constexpr double kGatePassCost = 3.9;  // For each byte of `a`.
 
 // The bytes that a sector costs if it is written in two parts.
-constexpr double kCachedPartialSectorBytes = 58.9;
+constexpr double kCachedPartialSectorBytes = 80.6;
 constexpr double kEvictedPartialSectorBytes = 225;
-constexpr double kHalfSectorShare = 0.284;    // Of that, where every other row begins mid-sector.
+constexpr double kHalfSectorShare = 0.417;    // Of that, where every other row begins mid-sector.
 constexpr double kCachedResultShare = 0.815;  // Of L2.
 
 double stored_bytes(const Operand& operand, const Problem& problem) {

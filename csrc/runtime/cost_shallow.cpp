@@ -7,25 +7,25 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kShallowLaunchUs = 1.16;
-constexpr double kShallowLateStartUs = 0.0293;
-constexpr double kShallowUsPerBlock = 0.00161;
+constexpr double kShallowLaunchUs = 1.12;
+constexpr double kShallowLateStartUs = 0.0286;
+constexpr double kShallowUsPerBlock = 0.000684;
 
 // One warp's instructions.
-constexpr double kShallowSetupInstructions = 26.6;
-constexpr double kShallowLoadInstructionsPerRow = 4.49;
-constexpr double kShallowSplitInstructionsPerRow = 5.69;
-constexpr double kShallowFmaInstructionsPerRow = 1.25;  // For each two of K.
-constexpr double kShallowStreamInstructionsPerColumn = 1.99;
-constexpr double kShallowRaggedInstructions = 185;
-constexpr double kShallowFullInstructionsPerColumn = 6.48;
+constexpr double kShallowSetupInstructions = 21.6;
+constexpr double kShallowLoadInstructionsPerRow = 4.53;
+constexpr double kShallowSplitInstructionsPerRow = 3.77;
+constexpr double kShallowFmaInstructionsPerRow = 0.988;  // For each two of K.
+constexpr double kShallowStreamInstructionsPerColumn = 4.49;
+constexpr double kShallowRaggedInstructions = 169;
+constexpr double kShallowFullInstructionsPerColumn = 9.44;
 constexpr double kShallowTermInstructions = 110;
 
-constexpr double kShallowCyclesPerInstruction = 2.51;  // Of a warp that has a scheduler to itself.
-constexpr double kShallowIssueCycles = 0.354;          // Of a multiprocessor, for each instruction.
-constexpr double kShallowStepLatencyCycles = 312;
-constexpr double kShallowCyclesPerTouchedLine = 1.5;
-constexpr double kShallowMemoryCost = 0.537;
+constexpr double kShallowCyclesPerInstruction = 2.79;  // Of a warp that has a scheduler to itself.
+constexpr double kShallowIssueCycles = 0.426;          // Of a multiprocessor, for each instruction.
+constexpr double kShallowStepLatencyCycles = 227;
+constexpr double kShallowCyclesPerTouchedLine = 1.11;
+constexpr double kShallowMemoryCost = 0.395;
 
 double instructions_per_row(const Problem& problem, Arithmetic arithmetic) {
   const int steps = ceil_div(problem.k, shallow::kStepDepth);

@@ -6,38 +6,38 @@
 namespace cutlass_ext::runtime {
 namespace {
 
-constexpr double kWidenLaunchUs = 2.08;
-constexpr double kWidenCost = 1.55;  // For each byte of the copy.
+constexpr double kWidenLaunchUs = 2.13;
+constexpr double kWidenCost = 1.75;  // For each byte of the copy.
 
 // The Hopper kernel, once a launch.
-constexpr double kWideningLaunchUs = 0.863;
-constexpr double kWideningUsPerBlock = 0.000498;
-constexpr double kWideningLateUs = 1.04;
-constexpr double kWideningMemoryCost = 1.07;
+constexpr double kWideningLaunchUs = 0.957;
+constexpr double kWideningUsPerBlock = 0.000365;
+constexpr double kWideningLateUs = 0.954;
+constexpr double kWideningMemoryCost = 1.05;
 
 // For each box of 64 of K.
-constexpr double kBoxCycles = 199;
-constexpr double kBoxCyclesPerColumn = 1.12;
-constexpr double kBoxIssueCycles = 170;  // For each warpgroup of a multiprocessor.
-constexpr double kBoxTensorCost = 1.08;
-constexpr double kBoxIntakeBytes = 146;
-constexpr double kBoxL2Bytes = 115;
-constexpr double kBoxLatencyCycles = 2050;
+constexpr double kBoxCycles = 194;
+constexpr double kBoxCyclesPerColumn = 1.18;
+constexpr double kBoxIssueCycles = 172;  // For each warpgroup of a multiprocessor.
+constexpr double kBoxTensorCost = 1.07;
+constexpr double kBoxIntakeBytes = 163;
+constexpr double kBoxL2Bytes = 123;
+constexpr double kBoxLatencyCycles = 1970;
 
 // Large clusters of half-size blocks do not spread evenly over a nearly full GPU.
-constexpr double kClusterCrowdingCost = 0.146;
+constexpr double kClusterCrowdingCost = 0.17;
 
 // With many tokens power is the limit, and a narrower tile spends more of it on widening.
 constexpr int kFewTokens = 64;
 constexpr double kWidestTile = 256;
-constexpr double kNarrownessCycles = 82.3;
+constexpr double kNarrownessCycles = 75.8;
 
 // A warp's epilogue.
-constexpr double kWideningTileCycles = 844;
-constexpr double kLightPieceCycles = 161;
+constexpr double kWideningTileCycles = 811;
+constexpr double kLightPieceCycles = 164;
 constexpr double kFullPieceCycles = 700;
 constexpr double kScatteredPieceCycles = 550;
-constexpr double kPartialPieceCycles = 631;
+constexpr double kPartialPieceCycles = 499;
 
 // The streaming kernel. A round is a warp's share of one group.
 constexpr double kStreamingLaunchUs = 2.23;

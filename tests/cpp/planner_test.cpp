@@ -142,6 +142,16 @@ TEST(Planner, RepacksOnlyTheMisalignedOperand) {
   EXPECT_EQ(plan.b.repack, Repack::kMisaligned);
 }
 
+TEST(Planner, ReadsALargeMisalignedFloat32OperandInPlace) {
+  const Plan plan = only_plan(linear(9001, 48, 3001, DType::kFloat32));
+  EXPECT_TRUE((plan.transposed ? plan.b : plan.a).is_phased) << describe(plan);
+}
+
+TEST(Planner, FillsTheDeviceWhenTheTilesAreJustOverHalfAWave) {
+  const Plan plan = only_plan(linear(128 * (kH100.sms / 2 + 2), 32, 16384, DType::kFloat32));
+  EXPECT_GT(plan.split_rounds(), 1) << describe(plan);
+}
+
 TEST(Planner, SpreadsADeepProductOverTheDevice) {
   EXPECT_GT(only_plan(linear(64, 64, 1 << 20)).blocks, kH100.sms / 4);
 }
