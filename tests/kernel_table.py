@@ -1,5 +1,6 @@
 """The kernels by name, and the plans that run each."""
 
+import functools
 import json
 
 import pytest
@@ -85,6 +86,13 @@ def phased_plans(kernel, plans):
     return plans_of(
         kernel, [plan for plan in plans if not plan["transposed"] and set(plan["repack"]) == copies]
     )
+
+
+def binary_product(a, b, op):
+    """Its plans, and a function that runs one of them."""
+    run = functools.partial(torch.ops.cutlass_ext._binary_with_plan, a, b, op)
+    plans = [json.loads(plan) | {"index": index} for index, plan in enumerate(run(0)[0])]
+    return plans, lambda plan: run(plan["index"])[1]
 
 
 def gated_plans(kernel, tensors):

@@ -19,6 +19,7 @@ import cutlass_ext
 from calls import FULL_EPILOGUE, random_call
 from kernel_table import (
     BATCHED_KERNELS,
+    BINARY_KERNELS,
     GATED_KERNELS,
     KERNELS,
     PHASING_KERNELS,
@@ -26,6 +27,7 @@ from kernel_table import (
     TRUNCATING_KERNELS,
     WIDE_K,
     WIDENING_KERNELS,
+    binary_product,
     depth_for,
     family_of,
     gated_plans,
@@ -171,6 +173,14 @@ def test_the_passes_of_quantized_layers(scheme, dtype):
 def test_packed_rows_of_an_odd_length(product):
     a, b = (torch.randint(256, (rows, 37), dtype=torch.uint8) for rows in (19, 21))
     assert torch.equal(product(a.cuda(), b.cuda()).cpu(), product(a, b))
+
+
+@pytest.mark.parametrize("kernel", BINARY_KERNELS)
+@pytest.mark.parametrize("columns", [72, 73])
+def test_binary(kernel, columns):
+    a, b = (torch.randint(256, (rows, 272), dtype=torch.uint8) for rows in (19, columns))
+    plans, run = binary_product(a.cuda(), b.cuda(), "xor")
+    assert torch.equal(run(plans_of(kernel, plans)[0]).cpu(), cutlass_ext.gemm_binary(a, b))
 
 
 @pytest.mark.parametrize("name", ["int8_scaled", "e4m3"])

@@ -48,7 +48,7 @@ TORCH_LIBRARY(cutlass_ext, library) {
   define("_plans(Tensor out, " + gemm + ") -> str[]");
   define("_gemm_with_plan(Tensor(a!) out, " + gemm + ", int candidate) -> ()");
   define("_gated_plans(" + gated + ") -> str[]");
-  define("_binary_with_plan(Tensor a, Tensor b, int candidate) -> (str[], Tensor)");
+  define("_binary_with_plan(Tensor a, Tensor b, str op, int candidate) -> (str[], Tensor)");
   const std::string quantized =
       "Tensor input, " + weights + ", Tensor? bias, str scheme, str activation";
   define("_quantized_plans(" + quantized + ") -> str[]");

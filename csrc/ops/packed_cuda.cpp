@@ -55,16 +55,21 @@ struct PackedOnCuda {
   }
 };
 
-// For tests: the plans of `op="and"`, and the result of one of them.
+// For tests: the plans of a binary product, and the result of one of them.
 std::tuple<std::vector<std::string>, Tensor> binary_with_plan(const Tensor& a, const Tensor& b,
+                                                              std::string_view op,
                                                               int64_t candidate) {
   const Tensor out = Operator<"cutlass_ext::gemm_binary",
                               Tensor(const Tensor&, const Tensor&, std::string_view)>::handle()
-                         .call(a, b, "and")
+                         .call(a, b, op)
                          .fill_(-1);
   TORCH_CHECK(out.numel() > 0, "cutlass_ext: an empty product has no plans");
-  const Problem problem = bit_problem({a, b.t(), out});
+  const Piece whole{a, b.t(), out};
   LaunchScope scope(out.device());
+  const c10::DataPtr counts = c10::cuda::CUDACachingAllocator::get()->allocate(count_bytes(whole));
+  const Problem bytes = bit_problem(whole);
+  const Problem problem =
+      op == "xor" ? runtime::count_bits(bytes, counts.get(), scope.context()) : bytes;
   runtime::gemm(problem, scope.context(), candidate);
   return {runtime::describe_candidates(problem, scope.context()), out};
 }

@@ -43,7 +43,7 @@ void gemm_int4(const Problem& bytes, void* scratch, const Context& context) {
 }
 
 // popcount(a xor b) = popcount(a) + popcount(b) - 2 * popcount(a and b)
-void gemm_xor(const Problem& bytes, void* scratch, const Context& context) {
+Problem count_bits(const Problem& bytes, void* scratch, const Context& context) {
   // Those of b come first, where the epilogue can read them in aligned pairs.
   void* a_counts = static_cast<int32_t*>(scratch) + bytes.n;
   const unsigned chunks = std::min(ceil_div(bytes.k, kChunkBytes), kWarpSize);
@@ -53,7 +53,11 @@ void gemm_xor(const Problem& bytes, void* scratch, const Context& context) {
   problem.alpha = -2;
   problem.c = rows_at(a_counts, bytes.m, 1, DType::kInt32);
   problem.bias = rows_at(scratch, bytes.n, 1, DType::kInt32).transposed();
-  gemm(problem, context);
+  return problem;
+}
+
+void gemm_xor(const Problem& bytes, void* scratch, const Context& context) {
+  gemm(count_bits(bytes, scratch, context), context);
 }
 
 }  // namespace cutlass_ext::runtime

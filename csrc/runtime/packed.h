@@ -13,4 +13,7 @@ void gemm_int4(const Problem& bytes, void* scratch, const Context& context);
 // Counts the bits that differ. `scratch` holds m + n int32, and there is no `c`.
 void gemm_xor(const Problem& bytes, void* scratch, const Context& context);
 
+// Launches only the first pass of that, and returns the product that remains.
+Problem count_bits(const Problem& bytes, void* scratch, const Context& context);
+
 }  // namespace cutlass_ext::runtime

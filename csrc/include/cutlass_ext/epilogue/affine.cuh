@@ -152,6 +152,29 @@ class AffineMap {
   Values values_;
 };
 
+// alpha * sum + the row's count + the column's count, which wraps as the full epilogue does.
+template <class Config, int kColumns>
+struct CountMap {
+  int32_t alpha;
+  const AffineValues<Config, kColumns>& counts;
+
+  template <int kWidth>
+  CUTLASS_EXT_DEVICE Fragment<int32_t, kWidth> operator()(Fragment<int32_t, kWidth> sums,
+                                                          int first_column) const {
+#pragma unroll
+    for (int i = 0; i < 2 * sums.kGroups; ++i) {
+      const uint32_t of_column = __float_as_uint(counts.bias.at(first_column + i / 2 * 8 + i % 2));
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        int32_t& sum = sums.at(half, i / 2, i % 2);
+        sum = static_cast<int32_t>(static_cast<uint32_t>(sum) * alpha + counts.row_scales[half] +
+                                   of_column);
+      }
+    }
+    return sums;
+  }
+};
+
 // The terms where each is constant along the rows, as in a transposed layer. The four lanes of a
 // pair of rows hold their two scales and two biases, which takes one register.
 template <class Config>

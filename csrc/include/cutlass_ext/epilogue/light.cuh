@@ -10,6 +10,17 @@
 
 namespace cutlass_ext {
 
+// Of the integer results that are light, only those of bits can have terms.
+template <class Config, int kColumns>
+CUTLASS_EXT_DEVICE auto integer_map(const EpilogueParams& params,
+                                    const AffineValues<Config, kColumns>& values) {
+  if constexpr (Config::kArithmetic == Arithmetic::kBinary) {
+    return CountMap<Config, kColumns>{params.alpha.integer, values};
+  } else {
+    return Unchanged{};
+  }
+}
+
 // Called by a whole warp whose writer has tensor maps, if params.is_light.
 template <class Config, class Sum, int kColumns, class Writer>
 CUTLASS_EXT_DEVICE void light_epilogue(const Fragment<Sum, kColumns>& sums,
@@ -18,7 +29,9 @@ CUTLASS_EXT_DEVICE void light_epilogue(const Fragment<Sum, kColumns>& sums,
                                        Writer& writer) {
   constexpr bool kSumsIntegers = cuda::std::is_integral_v<Sum>;
   if constexpr (kSumsIntegers) {
-    if (params.is_integer) return writer.template send<Sum>(sums, params, params.kResult, origin);
+    if (params.is_integer)
+      return writer.template send<Sum>(sums, params, params.kResult, origin,
+                                       integer_map(params, values));
   }
   Config::Floats::visit(params.outputs[params.kResult].dtype, [&]<class Result>(Result) {
     if constexpr (!kSumsIntegers) {
@@ -53,7 +66,7 @@ CUTLASS_EXT_DEVICE void streamed_light_epilogue(const Fragment<Sum, kColumns>& s
   if constexpr (kSumsIntegers) {
     if (params.is_integer) {
       const RowStream<Sum, kColumns> stream(buffer, params, origin);
-      stream.fill(sums, Unchanged{});
+      stream.fill(sums, integer_map(params, values));
       return stream.drain();
     }
   }

@@ -37,7 +37,8 @@ struct EpilogueTerm {
 };
 
 // The terms that the light epilogue takes. Only 8-bit operands may have the scales. With widened
-// weights as `a`, every term has one value for each row.
+// weights as `a`, every term has one value for each row. With bits, `row_scale` is a count that is
+// added.
 struct AffineTerms {
   TensorView row_scale;
   TensorView column_scale;
@@ -118,7 +119,8 @@ struct EpilogueParams {
                   !problem.preactivation;
     is_light = (problem.out.column_stride == 1 || n == 1 || problem.widens_a()) &&
                problem.a.dtype != DType::kFloat64 &&
-               (is_integer ? is_identity && problem.out.dtype == DType::kInt32
+               (is_integer ? problem.out.dtype == DType::kInt32 &&
+                                 (is_identity || find_bit_counts(problem))
                            : find_affine_terms(problem));
   }
 
@@ -140,6 +142,14 @@ struct EpilogueParams {
       place = view;
     }
     return activation <= Activation::kRelu && !problem.preactivation;
+  }
+
+  // The same for the two terms of a Hamming distance.
+  bool find_bit_counts(const Problem& problem) {
+    if (problem.a.dtype != DType::kBits || term_count != 2 || problem.beta != 1) return false;
+    affine.row_scale = terms[0].view;
+    affine.bias = terms[1].view;
+    return affine.row_scale.column_stride == 0 && affine.bias.row_stride == 0;
   }
 
   bool is_regular(const TensorView& view) const {
