@@ -176,11 +176,13 @@ def test_packed_rows_of_an_odd_length(product):
 
 
 @pytest.mark.parametrize("kernel", BINARY_KERNELS)
-@pytest.mark.parametrize("columns", [72, 73])
+@pytest.mark.parametrize("columns", [136, 137])
 def test_binary(kernel, columns):
     a, b = (torch.randint(256, (rows, 272), dtype=torch.uint8) for rows in (19, columns))
     plans, run = binary_product(a.cuda(), b.cuda(), "xor")
-    assert torch.equal(run(plans_of(kernel, plans)[0]).cpu(), cutlass_ext.gemm_binary(a, b))
+    cheapest_last = reversed(plans_of(kernel, plans))
+    for plan in {(plan["store"], plan["overlap"]): plan for plan in cheapest_last}.values():
+        assert torch.equal(run(plan).cpu(), cutlass_ext.gemm_binary(a, b))
 
 
 @pytest.mark.parametrize("name", ["int8_scaled", "e4m3"])
