@@ -25,6 +25,11 @@ TENSOR_ARGUMENTS = ("a", "b", "c", "bias", "scale_a", "scale_b")
 FULL_EPILOGUE = ("factors", "c", "bias", "scales")
 
 
+def numbered_plans(plans):
+    """An operator's JSON descriptions, each with the index that forces it."""
+    return [json.loads(plan) | {"index": index} for index, plan in enumerate(plans)]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Call:
     kind: Kind
@@ -96,7 +101,7 @@ class Call:
         """Every plan on CUDA, the planner's choice first."""
         with allow_tf32(self.kind.tf32):
             plans = torch.ops.cutlass_ext._plans(out, **self.arguments)
-        return [json.loads(plan) | {"index": index} for index, plan in enumerate(plans)]
+        return numbered_plans(plans)
 
     def choice_and_cheapest_plans(self, out, key=lambda plan: plan["kernel"]):
         """None, for the planner's choice, then the cheapest plan for each value of `key`."""

@@ -1,12 +1,12 @@
 """The kernels by name, and the plans that run each."""
 
 import functools
-import json
 
 import pytest
 import torch
 
 import cutlass_ext  # noqa: F401 (registers the operators)
+from calls import numbered_plans
 from operands import KINDS
 
 _ALL_KERNELS = torch.ops.cutlass_ext._kernel_names() if torch.cuda.is_available() else []
@@ -91,16 +91,15 @@ def phased_plans(kernel, plans):
 def binary_product(a, b, op):
     """Its plans, and a function that runs one of them."""
     run = functools.partial(torch.ops.cutlass_ext._binary_with_plan, a, b, op)
-    plans = [json.loads(plan) | {"index": index} for index, plan in enumerate(run(0)[0])]
-    return plans, lambda plan: run(plan["index"])[1]
+    return numbered_plans(run(0)[0]), lambda plan: run(plan["index"])[1]
 
 
 def gated_plans(kernel, tensors):
-    plans = [
-        {**json.loads(plan), "index": i}
-        for i, plan in enumerate(torch.ops.cutlass_ext._gated_plans(*tensors))
-    ]
-    return plans_of(kernel, plans)
+    return plans_of(kernel, numbered_plans(torch.ops.cutlass_ext._gated_plans(*tensors)))
+
+
+def cheapest_of_each_store(plans):
+    return {(plan["store"], plan["overlap"]): plan for plan in reversed(plans)}.values()
 
 
 def variants(plans):

@@ -1,13 +1,12 @@
 """Calls of `quantized_linear` on random data, each with the plain product that it must equal."""
 
-import json
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
 
-from calls import call_on
+from calls import call_on, numbered_plans
 from operands import BF16, E4M3, F16, F32, INT8, KINDS, moved, place, random_values
 
 SCHEMES = ("w8a16", "w4a16", "w8a8", "fp8")
@@ -78,7 +77,7 @@ class Layer:
 
     def plans(self):
         plans = ops._quantized_plans(*self.tensors, self.scheme, self.activation)
-        return [json.loads(plan) | {"index": index} for index, plan in enumerate(plans)]
+        return numbered_plans(plans)
 
     def run(self, plan=None):
         # The allocator hands this block on to the result.

@@ -99,7 +99,7 @@ def test_a_row_of_zeros_stays_finite_and_a_non_finite_one_stays_apart(device, sc
 def test_fp8_with_less_than_a_stage_of_k(kernel, k):
     scheme, dtype = layer_kind_of(kernel)
     layer = random_layer(scheme, "cuda", (549, 600, k), dtype)
-    layer.assert_right(layer.run(plans_of(kernel, layer.plans())[0]))
+    layer.check(plans_of(kernel, layer.plans())[0])
 
 
 @pytest.mark.cuda

@@ -28,6 +28,7 @@ from kernel_table import (
     WIDE_K,
     WIDENING_KERNELS,
     binary_product,
+    cheapest_of_each_store,
     depth_for,
     family_of,
     gated_plans,
@@ -111,8 +112,7 @@ def odd_plain_call(family, k):
 @pytest.mark.parametrize("kernel", [name for name in KERNELS if family_of(name) != "int8wide"])
 def test_unaligned_plain_with_each_store(kernel):
     call = odd_plain_call(family_of(kernel), depth_for(kernel, 101))
-    plans = reversed(plans_of(kernel, call.plans))
-    for plan in {(plan["store"], plan["overlap"]): plan for plan in plans}.values():
+    for plan in cheapest_of_each_store(plans_of(kernel, call.plans)):
         call.check(plan)
 
 
@@ -180,9 +180,9 @@ def test_packed_rows_of_an_odd_length(product):
 def test_binary(kernel, columns):
     a, b = (torch.randint(256, (rows, 272), dtype=torch.uint8) for rows in (19, columns))
     plans, run = binary_product(a.cuda(), b.cuda(), "xor")
-    cheapest_last = reversed(plans_of(kernel, plans))
-    for plan in {(plan["store"], plan["overlap"]): plan for plan in cheapest_last}.values():
-        assert torch.equal(run(plan).cpu(), cutlass_ext.gemm_binary(a, b))
+    expected = cutlass_ext.gemm_binary(a, b)
+    for plan in cheapest_of_each_store(plans_of(kernel, plans)):
+        assert torch.equal(run(plan).cpu(), expected)
 
 
 @pytest.mark.parametrize("name", ["int8_scaled", "e4m3"])

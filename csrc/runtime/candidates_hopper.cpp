@@ -15,7 +15,7 @@ constexpr int kNarrowestOverlappingTile = 96;
 constexpr int kMostSplitRounds = 4;
 constexpr double kWorthwhileShare = 0.9;  // Of the time of a plan with fewer rounds.
 
-// Eight blocks that share operands were never faster than four.
+// Eight blocks that share operands gain next to nothing over four.
 constexpr ClusterShape kClusters[] = {{1, 1, 1}, {2, 1, 1}, {1, 2, 1}, {2, 2, 1}, {4, 1, 1},
                                       {1, 4, 1}, {1, 1, 2}, {1, 1, 3}, {1, 1, 4}, {1, 1, 6},
                                       {1, 1, 8}, {2, 1, 2}, {1, 2, 2}, {2, 1, 4}, {1, 2, 4}};

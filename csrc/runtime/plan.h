@@ -78,8 +78,8 @@ struct Plan {
   int pieces_of_k() const { return order.splits * order.parts; }
   int64_t items() const { return order.whole_tiles + split_tiles() * order.splits; }
 
-  // The Hopper kernel's busiest block takes this many whole tiles, and then parts of split ones.
   int64_t clusters() const { return blocks / cluster.blocks(); }
+  // The Hopper kernel's busiest block takes this many whole tiles, and then parts of split ones.
   int64_t whole_rounds() const { return ceil_div(int64_t{order.whole_tiles}, clusters()); }
   int64_t split_rounds() const { return ceil_div(split_tiles() * order.splits, clusters()); }
   int64_t busiest_k_blocks() const {
