@@ -146,8 +146,8 @@ bool Enumerator::plan_operands() {
 
 // Gives each sector of a misaligned result one writer. False if there is nothing to gain.
 bool Enumerator::overlap_tiles(int narrowest_tile) {
-  if (!splits_sectors(problem_) || !EpilogueParams(problem_).is_light ||
-      problem_.n <= shape().tile_n || shape().tile_n < narrowest_tile)
+  if (!splits_sectors(problem_) || !is_light_ || problem_.n <= shape().tile_n ||
+      shape().tile_n < narrowest_tile)
     return false;
   plan_.overlap = kSectorBytes / size_of(problem_.out.dtype);
   return true;
@@ -162,14 +162,16 @@ void Enumerator::add_tiled() {
   plan_.order = {band, tiles, 1, 1};
   add_tiled_stages();
   if (!can_split()) return;
+  // Blocks that share a multiprocessor already divide a wave more finely.
+  const int most_rounds = most_blocks == 1 ? kMostSplitRounds : 1;
   for (int blocks = 1; blocks <= most_blocks; ++blocks) {
     const int wave = device_.sms * blocks;
     const int tail = tiles % wave;
-    const int splits = tail == 0 ? 1 : std::min(wave / tail, plan_.grid.k_blocks / 2);
-    if (splits <= 1 || (splits == plan_.order.splits && tiles - tail == plan_.order.whole_tiles))
-      continue;
-    plan_.order = {band, tiles - tail, splits, 1};
-    add_tiled_stages();
+    for_each_split(tail, wave, plan_.grid.k_blocks / 2, most_rounds, [&](int splits, int) {
+      if (splits == plan_.order.splits && tiles - tail == plan_.order.whole_tiles) return;
+      plan_.order = {band, tiles - tail, splits, 1};
+      add_tiled_stages();
+    });
   }
 }
 

@@ -12,8 +12,6 @@ using hopper::ClusterShape;
 
 constexpr int kMaxPanels = 8;
 constexpr int kNarrowestOverlappingTile = 96;
-constexpr int kMostSplitRounds = 4;
-constexpr double kWorthwhileShare = 0.9;  // Of the time of a plan with fewer rounds.
 
 // Eight blocks that share operands gain next to nothing over four.
 constexpr ClusterShape kClusters[] = {{1, 1, 1}, {2, 1, 1}, {1, 2, 1}, {2, 2, 1}, {4, 1, 1},
@@ -74,8 +72,8 @@ void Enumerator::add_hopper_stores() {
   plan_.overlap = 0;
   plan_.store = has_tma ? Store::kTma : Store::kPanels;
   add_hopper_clusters();
-  if ((has_tma && !splits_sectors(problem_)) || !EpilogueParams(problem_).is_light ||
-      shape().is_gated() || shape().is_widening() || problem_.relu_mask)
+  if ((has_tma && !splits_sectors(problem_)) || !is_light_ || shape().is_gated() ||
+      shape().is_widening() || problem_.relu_mask)
     return;
   plan_.store = Store::kStream;
   add_hopper_clusters();
@@ -133,23 +131,16 @@ void Enumerator::add_hopper_splits() {
   add(parts > 1 ? 0 : tiles, 1);
   const int tail = tiles % wave;
   // A last, short item would leave one of two alternating warpgroups idle.
-  if (tail == 0 || !can_split() || shape().schedule == Schedule::kPingpong) return;
+  if (!can_split() || shape().schedule == Schedule::kPingpong) return;
   // Every row's sum must have the same number of pieces.
   if (shape().is_gated() && tiles > wave) return;
   if (problem_.relu_mask) return;  // The reduction kernel writes no masks.
-  const int limit = plan_.grid.k_blocks / (2 * parts);
-  const int most = std::min(wave / tail, limit);
-  if (most > 1) add(tiles - tail, most);
-  if (most > 3) add(tiles - tail, most / 2);
-  if (parts > 1 || plan_.cluster.blocks() > 2) return;
-  // Several rounds of shorter items can fill the waves better.
-  double best_share = 1.0 / std::max(most, 1);
-  for (int rounds = 2; rounds <= kMostSplitRounds; ++rounds) {
-    const int splits = rounds * wave / tail;
-    if (splits > limit || rounds > kWorthwhileShare * best_share * splits) continue;
-    best_share = 1.0 * rounds / splits;
-    add(tiles - tail, splits);
-  }
+  const int most_rounds = parts > 1 || plan_.cluster.blocks() > 2 ? 1 : kMostSplitRounds;
+  for_each_split(tail, wave, plan_.grid.k_blocks / (2 * parts), most_rounds,
+                 [&](int splits, int rounds) {
+                   add(tiles - tail, splits);
+                   if (rounds == 1 && splits > 3) add(tiles - tail, splits / 2);
+                 });
 }
 
 // Within one wave the order only decides which operand neighbouring clusters share. That should

@@ -48,11 +48,7 @@ class OperandEncoder {
     operand_.dtype = tensor_.view.dtype;
     choose_caching(device);
 
-    const bool along_depth = operand_.stage.major == Major::kDepth;
-    const int full_depth = along_depth ? operand_.stage.line_elements : operand_.stage.lines;
-    const bool is_planes = !is_a_ && plan_.shape().reads_planes();
-    const int depth = along_depth ? in_chunks(problem_.k) : problem_.k;
-    operand_.depth = is_planes ? full_depth : std::min(depth, full_depth);
+    operand_.depth = box_depth();
     if (operand_.stage.is_phased) map_phases();
     const int rows = is_a_ ? problem_.m : problem_.n;
     const int step = is_a_ ? tile_rows_ : plan_.column_step();
@@ -65,6 +61,15 @@ class OperandEncoder {
  private:
   int element_bytes() const { return size_of(tensor_.view.dtype); }
   int in_chunks(int elements) const { return round_up(elements, kChunkBytes / element_bytes()); }
+
+  int box_depth() const {
+    const hopper::StageLayout& stage = operand_.stage;
+    if (stage.is_phased) return hopper::kFloatsPerLine;  // TMA fills what lies past K with zeros.
+    const bool along_depth = stage.major == Major::kDepth;
+    const int full_depth = along_depth ? stage.line_elements : stage.lines;
+    if (!is_a_ && plan_.shape().reads_planes()) return full_depth;
+    return std::min(along_depth ? in_chunks(problem_.k) : problem_.k, full_depth);
+  }
 
   void choose_caching(const Device& device) {
     const bool is_read_once = (is_a_ ? plan_.grid.columns : plan_.grid.rows) == 1;
@@ -104,7 +109,6 @@ class OperandEncoder {
     const auto address = reinterpret_cast<uintptr_t>(tensor_.view.data);
     operand_.phases = {static_cast<int>(address % kChunkBytes) / element_bytes(),
                        static_cast<int>(tensor_.view.row_stride % kPhases)};
-    operand_.depth = hopper::kFloatsPerLine;  // TMA fills what lies past K with zeros.
     const int line_bytes = operand_.stage.line_bytes;
     for (int phase = 0; phase < kPhases; ++phase) {
       const int lead = operand_.phases.lead(phase);

@@ -152,6 +152,14 @@ TEST(Planner, FillsTheDeviceWhenTheTilesAreJustOverHalfAWave) {
   EXPECT_GT(plan.split_rounds(), 1) << describe(plan);
 }
 
+TEST(Planner, FillsTheLastWaveOfTheTiledKernelToo) {
+  for (const Device& device : {kH100, kA100}) {
+    const int tiles = device.sms + device.sms / 2 + 2;
+    const Plan plan = only_plan(linear(128 * tiles / 2, 256, 4096, DType::kFloat64), device);
+    EXPECT_GT(plan.split_tiles() * plan.order.splits, device.sms) << describe(plan);
+  }
+}
+
 TEST(Planner, SpreadsADeepProductOverTheDevice) {
   EXPECT_GT(only_plan(linear(64, 64, 1 << 20)).blocks, kH100.sms / 4);
 }
