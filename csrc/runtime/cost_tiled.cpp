@@ -22,7 +22,6 @@ constexpr double kTiledAlignCyclesPerRow = 2.53;
 constexpr double kTiledReadCyclesPerRow = 0.661;  // Of each warp's share.
 constexpr double kTiledMmaCyclesPerSum = 0.0399;
 constexpr double kTiledFp8Cost = 3;
-constexpr double kTiledFloat64Cost = 2.7;
 constexpr double kTiledSplitCyclesPerRow = 3.99;
 constexpr double kTiledSplitCyclesPerSum = 0.077;
 constexpr double kTiledReadAheadCost = 0.7;
@@ -38,6 +37,12 @@ constexpr double kTiledStreamCyclesPerByte = 0.0556;
 constexpr double kTiledFullCyclesPerResult = 0.107;
 constexpr double kTiledScatterCyclesPerResult = 0.132;
 constexpr double kTiledPartialCyclesPerResult = 0.0529;
+
+// For float64, whose sums are twice as wide and have no light epilogue.
+constexpr double kFloat64MmaCost = 1.84;
+constexpr double kFloat64ReadAheadCost = 0.972;
+constexpr double kFloat64FinishCost = 1.26;
+constexpr double kFloat64PartialCost = 2.78;
 
 constexpr double kTiledMemoryCost = 1.04;
 constexpr double kTiledShortLineMemoryCost = 0.162;
@@ -75,7 +80,7 @@ double multiply_cycles(const Problem& problem, const tiled::Geometry& geometry) 
   if (shape.is_splitting())
     return kTiledSplitCyclesPerRow * rows + kTiledSplitCyclesPerSum * geometry.area();
   const double cost = shape.arithmetic == Arithmetic::kFp8       ? kTiledFp8Cost
-                      : shape.arithmetic == Arithmetic::kFloat64 ? kTiledFloat64Cost
+                      : shape.arithmetic == Arithmetic::kFloat64 ? kFloat64MmaCost
                                                                  : 1;
   return slowest(kTiledReadCyclesPerRow * rows, geometry.area() * kTiledMmaCyclesPerSum * cost);
 }
@@ -89,8 +94,11 @@ double finish_cycles(const Problem& problem, const tiled::Geometry& geometry, bo
   const double each = is_partial                         ? kTiledPartialCyclesPerResult
                       : EpilogueParams(problem).is_light ? streamed
                                                          : full;
-  return kTiledBlockCycles + geometry.area() * geometry.k_warps() * kTiledExchangeCyclesPerSum +
-         results * each;
+  const double cycles = kTiledBlockCycles +
+                        geometry.area() * geometry.k_warps() * kTiledExchangeCyclesPerSum +
+                        results * each;
+  if (geometry.shape.arithmetic != Arithmetic::kFloat64) return cycles;
+  return cycles * (is_partial ? kFloat64PartialCost : kFloat64FinishCost);
 }
 
 }  // namespace
@@ -100,10 +108,12 @@ double tiled_kernel_us(const Problem& problem, const Plan& plan, const Device& d
   const tiled::Geometry geometry{shape};
   const StageCost a = stage_cost(problem.operand_a(), plan.a, shape.tile_m, shape);
   const StageCost b = stage_cost(problem.operand_b(), plan.b, shape.tile_n, shape);
-  const double stage = slowest(
-      (a.cycles + b.cycles + multiply_cycles(problem, geometry)) *
-          (geometry.reads_ahead() && a.wait_cycles + b.wait_cycles == 0 ? kTiledReadAheadCost : 1),
-      (a.l2_bytes + b.l2_bytes) / kTiledL2BytesPerCycle);
+  const double read_ahead =
+      shape.arithmetic == Arithmetic::kFloat64 ? kFloat64ReadAheadCost : kTiledReadAheadCost;
+  const double stage =
+      slowest((a.cycles + b.cycles + multiply_cycles(problem, geometry)) *
+                  (geometry.reads_ahead() && a.wait_cycles + b.wait_cycles == 0 ? read_ahead : 1),
+              (a.l2_bytes + b.l2_bytes) / kTiledL2BytesPerCycle);
 
   // The busiest multiprocessor's time for some of the items. Its blocks fill each other's waits.
   const auto cycles_of = [&](int64_t items, int k_blocks, bool is_partial) {
